@@ -1,9 +1,62 @@
-"""An o200k-like token count that needs no tokenizer."""
+"""An o200k-like token count that needs no tokenizer.
 
-_MARKS = bytes(byte for byte in range(256) if not (chr(byte).isascii() and (chr(byte).isalpha() or byte == 32)))
+A text costs the sum of fitted weights: one for each byte, one for each pair of neighbouring byte classes (which is
+where tokens begin), and one for each character's Unicode page. Every pass over the text runs in C.
+After a change to `features` or the classes, run benchmarks/estimate_fit.py.
+"""
+
+import sys
+from zlib import adler32
+
+from foldlog.meter.text_weights import BYTE_WEIGHTS, LONG_NUMBER_WEIGHT, PAGE_WEIGHTS, PAIR_WEIGHTS
+
+UNIT = 64  # weights are in 64ths of a token
+LONG_NUMBER = b"\x11\x11\x11"  # three more digits after a digit: a token holds three at most
+
+# A byte has one class as the first of a pair and one as the second, grouped by what predicts o200k best.
+# Classes 1 to 13 are listed; 0 is the edge of the text, 14 any other ASCII and 15 the rest.
+_EITHER = (b"0123456789", b" ", b"\n\r", b"ABCDEFGHIJKLMNOPQRSTUVWXYZ")
+_FIRST = (*_EITHER, b"beno", b"ajux", b"i", b"dflrst", b"chkpqvwz", b"gmy", b"\"'(./\\", b"),:>_{", b"\t#*-;=~")
+_SECOND = (*_EITHER, b"e", b"ho", b"iky", b"alrstu", b"bcdfgmnpw", b"jqvxz", b"\"'(", b"\\_", b"\t#*-.=>~")
+
+
+def _classes(groups: tuple[bytes, ...]) -> list[int]:
+    listed = {byte: number for number, group in enumerate(groups, 1) for byte in group}
+    return [listed.get(byte, 14) for byte in range(128)] + [15] * 128
+
+
+_CLASSES = bytes(second << 4 | first for first, second in zip(_classes(_FIRST), _classes(_SECOND), strict=True))
+_HIGH_BYTE = 3 if sys.byteorder == "little" else 2  # past the BOM; naming a byte order takes a slower codec path
+_EXACT_SUM = 256  # Adler-32's low half is the plain sum of this many bytes
+_from_bytes = int.from_bytes
 
 
 def estimate_text(text: str) -> int:
+    """About 1.05 times what o200k counts for an agent's messages. Only the empty text costs nothing."""
+    if not text:
+        return 0
+    data, pairs, pages = features(text)
+    weights = data.translate(BYTE_WEIGHTS) + pairs.translate(PAIR_WEIGHTS)
+    if pages:
+        weights += pages.translate(PAGE_WEIGHTS)
+    total = UNIT // 2 + pairs.count(LONG_NUMBER) * LONG_NUMBER_WEIGHT
+    if len(weights) <= _EXACT_SUM:
+        total += adler32(weights, 0) & 0xFFFF
+    else:
+        for start in range(0, len(weights), _EXACT_SUM):
+            total += adler32(weights[start : start + _EXACT_SUM], 0) & 0xFFFF
+    return total // UNIT or 1
+
+
+def features(text: str) -> tuple[bytes, bytes, bytes]:
+    """The text's bytes, its pairs of classes, and the high byte of each UTF-16 unit (none for ASCII)."""
+    pages = b""
+    if not text.isascii():
+        for line in "─━═":  # drawn lines merge into long tokens, as dashes do
+            if line in text:
+                text = text.replace(line * 2, "---")
+        pages = text.encode("utf-16", "surrogatepass")[_HIGH_BYTE::2]
     data = text.encode("utf-8", "surrogatepass")
-    letters = len(data.translate(None, _MARKS))
-    return (letters * 21 + (len(data) - letters) * 55 + 99) // 100
+    # A shift of half a byte puts each byte's first class beside the next one's second class.
+    pairs = (_from_bytes(data.translate(_CLASSES)) << 4).to_bytes(len(data) + 1)
+    return data, pairs, pages

@@ -1,0 +1,108 @@
+"""Codex CLI's rollout files, as a Responses body."""
+
+import logging
+import re
+
+from msgspec import Struct
+
+from foldlog.dialects.agent_logs.records import NO_MESSAGES, NO_RESULT, shaped
+from foldlog.errors import InputError
+from foldlog.jsonio import Json
+
+_UNSENT_FIELD = "internal_chat_message_metadata_passthrough"
+_UNSENT_TYPES = ("ghost_snapshot", "other")
+_CALL_TYPES = ("function_call", "custom_tool_call")
+# Codex sends its own context as user messages, each one tagged element or a project's instructions.
+_CONTEXT = re.compile(r"\s*(<([\w ]+)>.*</\2>\s*\Z|# AGENTS\.md instructions)", re.DOTALL)
+
+
+class _Instructions(Struct):
+    text: str
+
+
+class _Session(Struct):
+    base_instructions: _Instructions | None = None
+    history_base: object = None
+
+
+class _Turn(Struct):
+    model: str | None = None
+
+
+class _Compacted(Struct):
+    message: str = ""
+    replacement_history: list[Json] | None = None
+
+
+class _Event(Struct):
+    type: str
+    num_turns: int = 0
+
+
+class _Item(Struct):
+    type: str
+    call_id: str | None = None
+    content: list[Json] | None = None
+
+
+def codex_request(records: dict[int, Json]) -> Json:
+    body: Json = {}
+    items: list[Json] = []
+    for line, record in records.items():
+        payload = record.get("payload")
+        match record.get("type"):
+            case "session_meta":
+                session = shaped(payload, _Session, line)
+                if session.base_instructions:
+                    body["instructions"] = session.base_instructions.text
+                if session.history_base:
+                    logging.getLogger("foldlog").warning("This rollout continues another, whose history is not read")
+            case "turn_context":
+                if model := shaped(payload, _Turn, line).model:
+                    body["model"] = model
+            case "response_item":
+                items += _as_sent([shaped(payload, Json, line)], line)
+            case "compacted":
+                items = _after_compaction(items, shaped(payload, _Compacted, line), line)
+            case "event_msg":
+                event = shaped(payload, _Event, line)
+                if event.type == "thread_rolled_back":
+                    _roll_back(items, event.num_turns)
+    if not items:
+        raise InputError(NO_MESSAGES)
+    return {**body, "input": _with_every_output(items)}
+
+
+def _as_sent(items: list[Json], line: int) -> list[Json]:
+    return [
+        {key: value for key, value in item.items() if key != _UNSENT_FIELD}
+        for item in items
+        if shaped(item, _Item, line).type not in _UNSENT_TYPES
+    ]
+
+
+def _after_compaction(items: list[Json], compacted: _Compacted, line: int) -> list[Json]:
+    if compacted.replacement_history is not None:
+        return _as_sent(compacted.replacement_history, line)
+    # Older versions log the summary alone, and keep the user's messages before it.
+    summary = {"type": "message", "role": "user", "content": [{"type": "input_text", "text": compacted.message}]}
+    return [*(item for item in items if item.get("role") in ("user", "developer")), summary]
+
+
+def _roll_back(items: list[Json], turns: int) -> None:
+    while items and turns > 0:
+        item = items.pop()
+        texts = (str(part.get("text", "")) for part in item.get("content") or ())
+        if item.get("role") == "user" and not any(map(_CONTEXT.match, texts)):
+            turns -= 1
+
+
+def _with_every_output(items: list[Json]) -> list[Json]:
+    """An interrupted call has no output in the log, and the API refuses a call without one."""
+    answered = {item.get("call_id") for item in items if item["type"].endswith("_output")}
+    complete = []
+    for item in items:
+        complete.append(item)
+        if item["type"] in _CALL_TYPES and item.get("call_id") not in answered:
+            complete.append({"type": f"{item['type']}_output", "call_id": item.get("call_id"), "output": NO_RESULT})
+    return complete

@@ -2,7 +2,8 @@
 
     python benchmarks/estimate.py [TRANSCRIPT.json...]
 
-Needs tiktoken. Transcripts are Chat Completions request bodies.
+Needs tiktoken, and Django to sample the same catalogues as the fit. Transcripts
+are Chat Completions request bodies.
 """
 
 import sys

@@ -23,6 +23,7 @@ AIMS = {
     "short messages": (1.5, 1.03),
     "single names": (4, 1.01),
     "English": (8, 1.06),
+    "short words": (4, 1.02),
     "Python": (5, 1.04),
     "JavaScript": (4, 1.04),
     "C": (2, 1.05),
@@ -33,7 +34,8 @@ AIMS = {
     "binary": (0.1, 1.1),
     "repeats": (0.003, 1.1),
     **dict.fromkeys(("paths", "JSON records", "numbers", "hex"), (1, 1.05)),
-    **dict.fromkeys(("zh_CN", "ja", "ko", "ru"), (1, 1.17)),
+    **dict.fromkeys(("zh_CN", "ja", "ko"), (1, 1.27)),
+    **dict.fromkeys(("zh_TW", "ru", "sr", "he", "da"), (0.6, 1.15)),
 }
 OTHERS = (0.35, 1.11)
 UNDERCOUNT_PENALTY = 5

@@ -14,13 +14,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 LOCALES = Path("/usr/share/locale")
-LANGUAGES = (
+LANGUAGES = (  # noqa: SIM905
     "zh_CN zh_TW ja ko ru uk bg sr el ar fa he hi bn ta te ml gu pa th ka hy vi de fr es pt_BR it nl sv da pl cs hu ro "
     "fi tr id hr lt et"
 ).split()
 EMOJI = [chr(point) for point in (*range(0x1F300, 0x1F650), *range(0x1F680, 0x1F6C0), *range(0x1F910, 0x1F9E0))]
 EMOJI += ["✅", "❌", "⚠️", "✨", "❤️", "⭐", "👍🏽", "👩‍💻", "🇯🇵", "🚀", "🎉", "😂"] * 12
-WORDS = "build passed failed file test error value name total done running server cache user the of in".split()
+WORDS = "build passed failed file test error value name total done running server cache user the of in".split()  # noqa: SIM905
 
 
 def samples(half: int, transcripts: list[Path]) -> dict[str, list[str]]:
@@ -55,12 +55,20 @@ def samples(half: int, transcripts: list[Path]) -> dict[str, list[str]]:
         **{code: cut(map(_translations, found), 70) for code, found in catalogues.items()},
         **{kind: [make(rng) for _ in range(60)] for kind, make in GENERATED.items()},
     }
+    short_words = re.findall(r"\b[a-z]{1,5}\b", " ".join(kinds["English"]))
+    kinds["short words"] = [_sentences(rng, sorted(set(short_words)), short_words) for _ in range(100)]
     traffic = [text for path in sorted(transcripts)[half::2] for text in _messages(path)]
     kinds["agent messages"] = [text[:20000] for text in dict.fromkeys(traffic) if len(text) >= 200]
     kinds["short messages"] = [text for text in dict.fromkeys(traffic) if 0 < len(text) < 200]
     names = sorted(set(re.findall(r"[\w./-]*\w[_./][\w./-]*\w|\b[a-z]+[A-Z]\w+", "\n".join(traffic + kinds["Python"]))))
     kinds["single names"] = rng.sample(names, min(len(names), 2000))
     return {kind: texts for kind, texts in kinds.items() if texts}
+
+
+def _sentences(rng: random.Random, vocabulary: list[str], running_text: list[str]) -> str:
+    """Stands in for chat and stories, whose words are shorter than a manual's."""
+    sentences = (rng.choices(running_text, k=rng.randrange(2, 8)) + rng.choices(vocabulary, k=3) for _ in range(12))
+    return " ".join(" ".join(words).capitalize() + "." for words in sentences)
 
 
 def _package_catalogues(packages: Path) -> Iterator[tuple[str, list[Path]]]:

@@ -48,7 +48,7 @@ def _decode(text: str) -> bytes:
 
 
 def _image_tokens(head: bytes) -> int | None:
-    import imagesize
+    import imagesize  # type: ignore[import-untyped]
 
     width, height = imagesize.get(io.BytesIO(head), exif_rotation=False)
     if width <= 0 or height <= 0:

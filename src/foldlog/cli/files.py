@@ -7,7 +7,10 @@ import math
 import os
 import re
 import sys
+from functools import partial
+from pathlib import Path
 from typing import Any, BinaryIO
+from uuid import UUID
 
 from foldlog import jsonio
 from foldlog.dialects.agent_logs import request_from_log
@@ -23,7 +26,7 @@ def read_request(path: str) -> Json | list[Any]:
     """The request in the file, or on stdin for "-". Its messages are not validated."""
     name = "stdin" if path == "-" else path if path.isprintable() else repr(path)
     try:
-        return _parse(_read_text(path), name)
+        return _parse(_read_text(path), path, name)
     except OSError as error:
         raise InputError(f"{name}: {error.strerror or error}") from None
     except ValueError as error:
@@ -50,7 +53,7 @@ def _read_bounded(file: BinaryIO, known_size: int) -> bytes:
     return data
 
 
-def _parse(text: str, name: str) -> Json | list[Any]:
+def _parse(text: str, path: str, name: str) -> Json | list[Any]:
     if not text or text.isspace():
         raise InputError("empty")
     try:
@@ -65,7 +68,22 @@ def _parse(text: str, name: str) -> Json | list[Any]:
         if isinstance(value, list) or "messages" in value or not value.keys() & {"role", "type"}:
             return value
         records = {1: value}
-    return request_from_log(records) or list(records.values())
+    return request_from_log(records, partial(_parent_rollout, Path(path), set())) or list(records.values())
+
+
+def _parent_rollout(fork: Path, opened: set[UUID], thread: UUID) -> dict[int, Json]:
+    """Looks beside the fork, then in Codex's sessions/YEAR/MONTH/DAY folders if the fork lies in one."""
+    if thread in opened:
+        raise InputError("it is its own ancestor")
+    opened.add(thread)
+    pattern = f"rollout-*-{thread}.jsonl"
+    found = [*fork.parent.glob(pattern)]
+    found += [
+        path for root in fork.resolve().parents if root.name == "sessions" for path in root.glob(f"*/*/*/{pattern}")
+    ]
+    if not found:
+        raise InputError("its file is missing; put it beside the fork")
+    return _records(_read_text(str(found[0])), found[0].name)
 
 
 def _records(text: str, name: str) -> dict[int, Json]:

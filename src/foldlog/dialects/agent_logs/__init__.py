@@ -4,20 +4,20 @@ That is the live branch: after the agent's own compaction, its summary and what 
 """
 
 from foldlog.dialects.agent_logs.claude_code import claude_code_request
-from foldlog.dialects.agent_logs.codex import codex_request
+from foldlog.dialects.agent_logs.codex import OpenRollout, codex_request
 from foldlog.jsonio import Json
 
 _CODEX_TYPES = ("session_meta", "response_item")
 _CLAUDE_CODE_KEYS = {"parentUuid", "sessionId", "leafUuid"}
 
 
-def request_from_log(records: dict[int, Json]) -> Json | None:
+def request_from_log(records: dict[int, Json], open_rollout: OpenRollout) -> Json | None:
     """A request body from records by line number, or None if they are no agent's log."""
     for record in records.values():
         if "role" in record:
             return None
         if record.get("type") in _CODEX_TYPES and "payload" in record:
-            return codex_request(records)
+            return codex_request(records, open_rollout)
         if "type" in record and not _CLAUDE_CODE_KEYS.isdisjoint(record):
             return claude_code_request(records)
     return None

@@ -1,13 +1,17 @@
 """Codex CLI's rollout files, as a Responses body."""
 
-import logging
 import re
+from collections.abc import Callable
+from uuid import UUID
 
 from msgspec import Struct
 
 from foldlog.dialects.agent_logs.records import NO_MESSAGES, NO_RESULT, shaped
 from foldlog.errors import InputError
 from foldlog.jsonio import Json
+
+# Gives the records of the rollout with this thread id. A fork logs only what came after its parent's history.
+OpenRollout = Callable[[UUID], dict[int, Json]]
 
 _UNSENT_FIELD = "internal_chat_message_metadata_passthrough"
 _UNSENT_TYPES = ("ghost_snapshot", "other")
@@ -20,9 +24,18 @@ class _Instructions(Struct):
     text: str
 
 
+class _Base(Struct):
+    thread_id: UUID
+    end_ordinal_exclusive: int
+
+
+class _Line(Struct):
+    ordinal: int = 0
+
+
 class _Session(Struct):
     base_instructions: _Instructions | None = None
-    history_base: object = None
+    history_base: _Base | None = None
 
 
 class _Turn(Struct):
@@ -45,18 +58,26 @@ class _Item(Struct):
     content: list[Json] | None = None
 
 
-def codex_request(records: dict[int, Json]) -> Json:
+def codex_request(records: dict[int, Json], open_rollout: OpenRollout) -> Json:
     body: Json = {}
+    items = _history(records, open_rollout, body)
+    if not items:
+        raise InputError(NO_MESSAGES)
+    return {**body, "input": _with_every_output(items)}
+
+
+def _history(records: dict[int, Json], open_rollout: OpenRollout, body: Json) -> list[Json]:
+    """The live items. The latest model and instructions go into `body`."""
     items: list[Json] = []
     for line, record in records.items():
         payload = record.get("payload")
         match record.get("type"):
             case "session_meta":
                 session = shaped(payload, _Session, line)
+                if session.history_base:
+                    items = _inherited(session.history_base, open_rollout, body)
                 if session.base_instructions:
                     body["instructions"] = session.base_instructions.text
-                if session.history_base:
-                    logging.getLogger("foldlog").warning("This rollout continues another, whose history is not read")
             case "turn_context":
                 if model := shaped(payload, _Turn, line).model:
                     body["model"] = model
@@ -68,9 +89,17 @@ def codex_request(records: dict[int, Json]) -> Json:
                 event = shaped(payload, _Event, line)
                 if event.type == "thread_rolled_back":
                     _roll_back(items, event.num_turns)
-    if not items:
-        raise InputError(NO_MESSAGES)
-    return {**body, "input": _with_every_output(items)}
+    return items
+
+
+def _inherited(base: _Base, open_rollout: OpenRollout, body: Json) -> list[Json]:
+    try:
+        records = open_rollout(base.thread_id).items()
+        end = base.end_ordinal_exclusive
+        shared = {line: record for line, record in records if shaped(record, _Line, line).ordinal < end}
+        return _history(shared, open_rollout, body)
+    except InputError as error:
+        raise InputError(f"forked from rollout {base.thread_id}: {error}") from None
 
 
 def _as_sent(items: list[Json], line: int) -> list[Json]:

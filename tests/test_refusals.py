@@ -4,6 +4,7 @@ import anthropic
 import httpx2
 import openai
 import pytest
+from fake_provider import OVERFLOWS
 from openai.types.responses import ResponseFailedEvent
 
 from foldlog.dialects.refusals import Refusal, read_refusal
@@ -34,7 +35,7 @@ def response(status, body):
         ("The input token count (9000) exceeds the maximum number of tokens allowed (8192).", BOTH),
         (f"{LIMIT} However, you requested 9500 tokens (9000 in the messages, 500 in the completion).", BOTH),
         (
-            f"{LIMIT} You requested 9500 tokens (8000 in the messages, 1000 in the functions, and 500 in the completion)",
+            f"{LIMIT} You requested 9500 tokens (8000 in the messages, 1000 in functions, 500 in the completion)",
             BOTH,
         ),
         (f"{LIMIT} You requested about 9500 tokens (8000 of text input, 1000 of tool input, 500 in the output).", BOTH),
@@ -114,3 +115,10 @@ def test_odd_values_are_no_refusal():
     unread = httpx2.Response(400, content=iter([b"{}"]))
     for odd in [None, 7, b"\xff", "", "[" * 100_000, {}, object(), loop, unread]:
         assert read_refusal(odd) is None
+
+
+@pytest.mark.parametrize("wording", OVERFLOWS)
+def test_every_overflow_of_the_fake_provider_is_read(wording):
+    lower_bound = Refusal("overflow", 8192, 8192 - 500 + 1)
+    expected = {"responses": BARE, "lmstudio": BARE, "bedrock": BARE, "vllm": lower_bound}.get(wording, BOTH)
+    assert read_refusal(OVERFLOWS[wording](9000, 8192, 500), 400) == expected

@@ -16,7 +16,7 @@ def page(path, settings):
     if (settings.advertise, path) == ("ollama", "/api/ps"):
         return {"models": [{"name": name, "model": name, "context_length": size} for name, size in shown.items()]}
     if (settings.advertise, path) == ("lmstudio", "/api/v0/models"):
-        loaded = [{"id": name, "loaded_context_length": size} for name, size in shown.items()]
+        loaded = [{"id": name, "state": "loaded", "loaded_context_length": size} for name, size in shown.items()]
         return {"data": [{**entry, "max_context_length": 9_999_999} for entry in loaded]}
     return None
 

@@ -52,7 +52,7 @@ PRIOR = np.r_[
     [0 if page == 0 else 2 if page < 8 or 0xD8 <= page <= 0xDF else 3 for page in range(256)],
     1,
 ]
-FLOOR = np.repeat([2 / UNIT, 0], [128, 641])  # no run of characters is free
+FLOOR = np.repeat([2 / UNIT, 0], [192, 577])  # no run of characters is free
 PULL = np.repeat([2e-3, 1e-1, 1e-3, 2e-3, 2e-4, 1e-3], [128, 64, 64, 256, 256, 1])
 
 

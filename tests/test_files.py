@@ -288,3 +288,8 @@ def test_a_codex_fork_without_a_sound_parent_is_refused(read, tmp_path):
     (tmp_path / f"rollout-0-{THREAD}.jsonl").write_text(jsonl(FORK))
     with pytest.raises(InputError, match="its own ancestor"):
         read(FORK)
+
+
+def test_a_log_gathered_into_an_array_reads_the_same(read):
+    for log in (rollout(said("go")), [user("u", None, "go")]):
+        assert read(json.dumps(log)) == read(log)

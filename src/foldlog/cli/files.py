@@ -65,9 +65,12 @@ def _parse(text: str, path: str, name: str) -> Json | list[Any]:
     else:
         if not isinstance(value, dict | list):
             raise InputError("not a request body, a message array or JSON Lines of messages")
-        if isinstance(value, list) or "messages" in value or not value.keys() & {"role", "type"}:
+        if isinstance(value, dict) and ("messages" in value or not value.keys() & {"role", "type"}):
             return value
-        records = {1: value}
+        items = value if isinstance(value, list) else [value]
+        if not all(isinstance(item, dict) for item in items):
+            return items
+        records = dict(enumerate(items, 1))  # a log gathered into an array is still that log
     return request_from_log(records, partial(_parent_rollout, Path(path), set())) or list(records.values())
 
 

@@ -11,6 +11,7 @@ from foldlog.errors import InputError
 Json = dict[str, Any]
 MAX_DEPTH = 100
 TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep"
+_SCALARS = frozenset({str, int, float, bool, type(None)})
 
 
 def encode(value: Any, *, sort: bool = False) -> bytes:
@@ -33,10 +34,22 @@ def decode(data: bytes | str) -> Any:
         raise InputError(TOO_DEEP) from None
 
 
-def plain(value: Any) -> Any:
-    """A private copy made of JSON types alone. An SDK's objects become what that SDK would send."""
+def plain(value: Any, depth: int = MAX_DEPTH) -> Any:
+    """A private copy in JSON types alone, sharing its strings. An SDK's object becomes what that SDK would send."""
+    kind = type(value)
+    if kind in _SCALARS:
+        return value
+    if not depth:
+        raise InputError(TOO_DEEP)
+    if kind is dict:
+        return {
+            key if type(key) is str else str(key): item if type(item) is str else plain(item, depth - 1)
+            for key, item in value.items()
+        }
+    if kind is list or kind is tuple:
+        return [plain(item, depth - 1) for item in value]
     try:
-        return msgspec.to_builtins(value, enc_hook=_dump, str_keys=True)
+        return plain(msgspec.to_builtins(value, enc_hook=_dump), depth)
     except RecursionError:
         raise InputError(TOO_DEEP) from None
     except TypeError as error:

@@ -1,0 +1,35 @@
+"""Cache markers. Clients move them on every request, so the ones in the log are stale and only the request's count."""
+
+from typing import Any
+
+from foldlog.jsonio import Json
+
+MARKERS = ("cache_control", "prompt_cache_breakpoint")
+_UNMARKABLE = ("thinking", "redacted_thinking")
+
+
+def marker_of(message: Any) -> Json:
+    """The message's last marker as `{field: value}`, or nothing."""
+    if not isinstance(message, dict):
+        return {}
+    content = message.get("content")
+    inner = next(filter(None, map(marker_of, reversed(content))), {}) if isinstance(content, list) else {}
+    return {field: message[field] for field in MARKERS if message.get(field)} or inner
+
+
+def unmarked(message: Json) -> Json:
+    bare = {key: value for key, value in message.items() if key not in MARKERS}
+    if isinstance(bare.get("content"), list):
+        bare["content"] = [unmarked(part) if isinstance(part, dict) else part for part in bare["content"]]
+    return bare
+
+
+def marked(message: Json, marker: Json, text_part: str) -> Json:
+    """The message with the marker on its last block, where that block can take one."""
+    content = message.get("content")
+    if not marker or not content:
+        return message
+    *rest, last = [{"type": text_part, "text": content}] if isinstance(content, str) else content
+    if not isinstance(last, dict) or last.get("type") in _UNMARKABLE:
+        return message
+    return {**message, "content": [*rest, last | marker]}

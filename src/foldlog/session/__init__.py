@@ -1,0 +1,11 @@
+"""The log and its surface. No I/O: a session reaches storage only through the `Journal` it is given.
+
+`events` says what may be logged, `surface` what the model sees, `pairing` where it may be cut,
+`log` enforces the rules, and `layout` puts the surface in the order in which it is sent.
+"""
+
+from foldlog.session.events import Event
+from foldlog.session.log import Session
+from foldlog.session.surface import Node, Surface
+
+__all__ = ["Event", "Node", "Session", "Surface"]

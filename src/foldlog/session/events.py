@@ -1,0 +1,83 @@
+"""Events, and the journal that keeps them."""
+
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+from msgspec import Struct
+
+from foldlog.content import Reading
+from foldlog.jsonio import Json
+
+SURFACE_TYPES = frozenset({"user/message", "assistant/message", "tool/result", "context/message", "steering/message"})
+CHECKPOINT_OPENING, CHECKPOINT_CLOSING = "<foldlog-checkpoint>", "</foldlog-checkpoint>"
+# Logged when a provider rejects a thinking signature: no thinking logged before it is sent again.
+STRIP_REASONING = "compact/strip-reasoning"
+
+
+class Event(Struct, frozen=True, omit_defaults=True):
+    """A surface event appends, unless it has `replace`. Its data holds the `message` as it came and its `dialect`.
+
+    One that appends is an *original*, and also holds its `number`, from 1, and its `chain` hash.
+    """
+
+    type: str
+    seq: int
+    time: float
+    data: dict[str, Any]
+    replace: tuple[int, int] | None = None
+    sources: tuple[int, ...] = ()
+
+    @property
+    def is_original(self) -> bool:
+        return self.replace is None and self.type in SURFACE_TYPES
+
+
+def type_for(reading: Reading) -> str:
+    """The event type under which a wire message is logged."""
+    if reading.survives or (reading.role == "user" and reading.words.startswith(CHECKPOINT_OPENING)):
+        return "context/message"
+    return {"user": "user/message", "assistant": "assistant/message", "tool": "tool/result"}[reading.role]
+
+
+class Journal(Protocol):
+    """Where one session's events are kept."""
+
+    def read(self, start: int, stop: int | None = None) -> list[Event]: ...
+
+    def pick(self, seqs: Sequence[int]) -> list[Event]: ...
+
+    def write(self, events: Sequence[Event], snapshot: Json | None, links: Sequence[tuple[bytes, int]]) -> None:
+        """All or nothing; raises `ConflictError` unless the first seq is the next one.
+
+        `snapshot` lets a later open skip the events so far. `links` are chain hashes to index, each with its seq.
+        """
+
+    def snapshot(self) -> Json | None: ...
+
+    def hold(self, *, wait: bool) -> bool:
+        """Claim the open turn for this process. False while a live one has it."""
+
+    def release(self) -> None: ...
+
+
+class MemoryJournal:
+    def __init__(self, events: Sequence[Event] = ()) -> None:
+        self._events = list(events)
+
+    def read(self, start: int, stop: int | None = None) -> list[Event]:
+        return self._events[start:stop]
+
+    def pick(self, seqs: Sequence[int]) -> list[Event]:
+        return [self._events[seq] for seq in seqs]
+
+    def write(self, events: Sequence[Event], snapshot: Json | None, links: Sequence[tuple[bytes, int]]) -> None:
+        self._events += events
+
+    def snapshot(self) -> Json | None:
+        return None
+
+    def hold(self, *, wait: bool) -> bool:
+        return True
+
+    def release(self) -> None:
+        pass

@@ -1,0 +1,324 @@
+"""The session: an append-only log, and the state that replaying it gives.
+
+Every event passes through `_apply`, whether it is new, replayed or another worker's, so all three give one surface.
+`_apply` checks before it changes anything. The state is small (the surface, the open turn and step, the compaction
+lock), and is saved beside each rewrite, so a stored session opens without reading what was shadowed.
+"""
+
+import copy
+import os
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import msgspec
+
+from foldlog.content import Reading
+from foldlog.dialects import Dialect, detect, dialect_named
+from foldlog.dialects.identity import canonical, chain_link, chain_root, digest
+from foldlog.errors import InputError, SessionBusyError, SessionError
+from foldlog.jsonio import Json, plain
+from foldlog.session.events import STRIP_REASONING, SURFACE_TYPES, Event, Journal, MemoryJournal, type_for
+from foldlog.session.layout import Slot, layout
+from foldlog.session.pairing import Pairing
+from foldlog.session.surface import Node, Surface, restore
+
+INTERRUPTED_RESULT = "Error: the agent stopped before this call returned. It may or may not have taken effect."
+
+
+class State(msgspec.Struct):
+    length: int = 0
+    turns: int = 0
+    steps: int = 0  # in the latest turn
+    in_turn: bool = False
+    in_step: bool = False
+    lock: int | None = None  # the seq of a compact/start that has no end, in the open turn
+    messages: int = 0
+    chain: str = ""
+    last_original: int = -1
+    dialect: str = "chat"
+    strip_before: int = 0
+    usage: dict[str, Any] | None = None  # the data of the latest meter/usage event
+
+
+class Session:
+    """Not safe across threads by itself. `Session()` lives in memory; a store's `session(id)` is durable."""
+
+    def __init__(self, id: str | None = None, *, journal: Journal | None = None, root: bytes | None = None) -> None:
+        self.id = id or os.urandom(8).hex()
+        self.journal = journal or MemoryJournal()
+        self._root = root or chain_root(f"session:{self.id}")
+        self._batch: list[Event] | None = None
+        self._links: list[tuple[bytes, int]] = []
+        self._on_commit: list[Callable[[], None]] = []
+        self._opened_here = False
+        self.state, self.surface = State(), Surface([])
+        self._load()
+
+    @classmethod
+    def replay(cls, events: Sequence[Event], id: str | None = None) -> "Session":
+        """The session that these events give, exactly; `repair` is a separate step."""
+        return cls(id, journal=MemoryJournal(events))
+
+    # Reading
+
+    @property
+    def events(self) -> list[Event]:
+        return self.read(0, self.state.length)
+
+    def read(self, start: int, stop: int) -> list[Event]:
+        unsaved = self._batch or []
+        saved = self.state.length - len(unsaved)
+        older = self.journal.read(start, min(stop, saved)) if start < saved else []
+        return older + unsaved[max(0, start - saved) : max(0, stop - saved)]
+
+    def originals(self, nodes: Sequence[Node], after: int = -1) -> list[Node]:
+        """The originals that these nodes stand for, from the first one whose seq is above `after`."""
+        found = []
+        for node in nodes:
+            if node.last.seq <= after:
+                continue
+            if node.first.seq == node.last.seq:
+                found.append(node if node.last is node.event else Node(node.last))
+            else:
+                events = self.read(max(node.first.seq, after + 1), node.last.seq + 1)
+                found += [Node(event) for event in events if event.is_original]
+        return found
+
+    def slots(self, *, needs_thinking: bool = False) -> Iterator[Slot]:
+        return layout(self.surface, self.state.strip_before, needs_thinking=needs_thinking)
+
+    def messages(self, *, needs_thinking: bool = False) -> list[Json]:
+        """What to send now. Pass `needs_thinking` under Anthropic's `thinking.type: "enabled"`."""
+        return [slot.from_log() for slot in self.slots(needs_thinking=needs_thinking)]
+
+    # Turns and steps
+
+    def start_turn(self) -> None:
+        if not self.journal.hold(wait=True):
+            raise SessionBusyError(f"session {self.id} has an open turn in another live process")
+        if self.state.in_turn and self._opened_here:
+            raise SessionError("a turn is already open")
+        self.catch_up()
+        self._repair()
+        self.append("turn/start", {"turn": self.state.turns + 1})
+        self._opened_here = True
+
+    def end_turn(self, reason: str = "completed") -> None:
+        self.append("turn/end", {"turn": self.state.turns, "reason": reason})
+        self._opened_here = False
+        self.journal.release()
+
+    def start_step(self) -> None:
+        self.append("step/start", {"turn": self.state.turns, "step": self.state.steps + 1})
+
+    def end_step(self) -> None:
+        self.append("step/end", {"turn": self.state.turns, "step": self.state.steps})
+
+    @contextmanager
+    def turn(self) -> Iterator[None]:
+        """An exception ends the turn as a crash would: unanswered calls get error results."""
+        self.start_turn()
+        try:
+            yield
+        except BaseException:
+            self._opened_here = False
+            self.repair()
+            raise
+        self.end_turn()
+
+    @contextmanager
+    def atomic_turn(self) -> Iterator[None]:
+        """A turn saved all at once, so that nobody ever finds it open. If nothing is logged in it, nor is it."""
+        with self.batch():
+            before = copy.copy(self.state)
+            if not before.in_turn:  # a fork begins inside its parent's turn
+                self.append("turn/start", {"turn": before.turns + 1})
+            length = self.state.length
+            yield
+            if self.state.length > length:
+                self.append("turn/end", {"turn": self.state.turns, "reason": "completed"})
+            elif self._batch and not before.in_turn:
+                self._batch.pop()
+                self.state = before
+
+    @contextmanager
+    def step(self) -> Iterator[None]:
+        self.start_step()
+        yield
+        self.end_step()
+
+    def repair(self) -> None:
+        """Close a turn that a dead process left open. One that a live process holds is left alone."""
+        if self.state.in_turn and not self._opened_here and self.journal.hold(wait=False):
+            try:
+                self.catch_up()
+                self._repair()
+            finally:
+                self.journal.release()
+
+    def _repair(self) -> None:
+        if not self.state.in_turn:
+            return
+        with self.batch():
+            unanswered = [call for call in Pairing(self.surface.nodes).pending if not call.hosted]
+            if unanswered:
+                results = [(call, INTERRUPTED_RESULT) for call in unanswered]
+                for message in dialect_named(self.state.dialect).result_messages(results, is_error=True):
+                    self.add(message)
+            if self.state.in_step:
+                self.end_step()
+            self.append("turn/end", {"turn": self.state.turns, "reason": "interrupted"})
+
+    # Writing
+
+    def add(self, message: Any, *, type: str | None = None, dialect: str | None = None) -> Event:
+        """Log one wire message, or an SDK's message object, under the type that its role calls for."""
+        return self._append_message(type, {"message": plain(message), "dialect": dialect}, None, ())
+
+    def add_known(self, message: Json, dialect: Dialect, message_digest: bytes) -> Event:
+        """`add`, for a message that is already a private copy and already hashed."""
+        return self._append_message(None, {"message": message, "dialect": dialect.name}, None, (), message_digest)
+
+    def append(
+        self,
+        type: str,
+        data: Json | None = None,
+        *,
+        replace: tuple[int, int] | None = None,
+        sources: Sequence[int] = (),
+    ) -> Event:
+        """Log any event. The data of the five surface types must hold a `message`."""
+        data = plain(data) if data else {}
+        if type in SURFACE_TYPES:
+            return self._append_message(type, data, replace, sources)
+        return self._commit(Event(type, self.state.length, _now(), data, replace, tuple(sources)))
+
+    def _append_message(
+        self,
+        type: str | None,
+        data: Json,
+        replace: tuple[int, int] | None,
+        sources: Sequence[int],
+        message_digest: bytes | None = None,
+    ) -> Event:
+        message = data.get("message")
+        if not isinstance(message, dict):
+            raise InputError("a message must be an object")
+        if type is not None and type not in SURFACE_TYPES:
+            raise SessionError(f"{type} is log-only and cannot join the surface")
+        data["dialect"] = data.get("dialect") or detect([message]) or self.state.dialect
+        reading = dialect_named(data["dialect"]).read(message)
+        if replace is None:
+            previous = bytes.fromhex(self.state.chain) or self._root
+            data["number"] = self.state.messages + 1
+            data["chain"] = chain_link(previous, message_digest or digest(canonical(message))).hex()
+        event = Event(type or type_for(reading), self.state.length, _now(), data, replace, tuple(sources))
+        return self._commit(event, reading)
+
+    def _commit(self, event: Event, reading: Reading | None = None) -> Event:
+        if self._batch is None:
+            with self.batch():
+                return self._commit(event, reading)
+        self._apply(event, reading)
+        self._batch.append(event)
+        if event.is_original:
+            self._links.append((bytes.fromhex(event.data["chain"]), event.seq))
+        return event
+
+    @contextmanager
+    def batch(self) -> Iterator[None]:
+        """Everything appended inside is saved at once, or not at all. Batches nest."""
+        if self._batch is not None:
+            yield
+            return
+        events = self._batch = []
+        state, nodes, generation = copy.copy(self.state), self.surface.nodes, self.surface.generation
+        count = len(nodes)
+        try:
+            yield
+            if events:
+                rewritten = self.surface.generation != generation
+                self.journal.write(events, self._snapshot() if rewritten else None, self._links)
+        except BaseException:
+            if events:
+                self.state, self.surface = state, Surface(nodes[:count], generation)
+            raise
+        finally:
+            on_commit, self._batch, self._links, self._on_commit = self._on_commit, None, [], []
+        for callback in on_commit:
+            callback()
+
+    def link(self, chain: bytes, seq: int) -> None:
+        """Within a batch: let this chain hash lead to the original at `seq`."""
+        self._links.append((chain, seq))
+
+    def after_commit(self, callback: Callable[[], None]) -> None:
+        if self._batch is None:
+            callback()
+        else:
+            self._on_commit.append(callback)
+
+    # Replay
+
+    def catch_up(self) -> list[Event]:
+        """Apply, and return, what other workers have logged."""
+        events = self.journal.read(self.state.length)
+        for event in events:
+            self._apply(event)
+        return events
+
+    def _load(self) -> None:
+        snapshot = self.journal.snapshot()
+        if snapshot:
+            self.state = msgspec.convert(snapshot["state"], State)
+            self.surface = Surface(restore(snapshot["surface"], self.journal.pick), snapshot["generation"])
+        self.catch_up()
+
+    def _snapshot(self) -> Json:
+        state = msgspec.structs.asdict(self.state)
+        return {"state": state, "surface": self.surface.snapshot(), "generation": self.surface.generation}
+
+    def _apply(self, event: Event, reading: Reading | None = None) -> None:
+        state, kind = self.state, event.type
+        if event.seq != state.length:
+            raise SessionError(f"expected seq {state.length}, found {event.seq}")
+        if state.in_turn == (kind == "turn/start"):
+            raise SessionError("a turn is already open" if state.in_turn else f"{kind} must lie inside a turn")
+        if event.sources and not 0 <= min(event.sources) <= max(event.sources) < event.seq:
+            raise SessionError(f"{kind} may cite only earlier events")
+        if kind in SURFACE_TYPES:
+            self.surface.apply(Node(event, reading))
+            if event.replace is None:
+                state.messages, state.chain = event.data["number"], event.data["chain"]
+                state.last_original, state.dialect = event.seq, event.data["dialect"]
+        elif event.replace is not None:
+            raise SessionError(f"{kind} is log-only and cannot join the surface")
+        elif kind == "turn/start":
+            state.in_turn, state.turns, state.steps = True, state.turns + 1, 0
+        elif kind == "turn/end":
+            if state.in_step:
+                raise SessionError("a turn cannot end inside a step")
+            state.in_turn, state.lock = False, None
+        elif kind == "step/start":
+            if state.in_step:
+                raise SessionError("a step is already open")
+            state.in_step, state.steps = True, state.steps + 1
+        elif kind == "step/end":
+            if not state.in_step:
+                raise SessionError("no step is open")
+            state.in_step = False
+        elif kind == "compact/start":
+            state.lock = event.seq
+        elif kind == "compact/end":
+            state.lock = None
+        elif kind == STRIP_REASONING:
+            state.strip_before = self.surface.generation = event.seq
+        elif kind == "meter/usage":
+            state.usage = event.data
+        state.length += 1
+
+
+def _now() -> float:
+    return round(time.time(), 3)

@@ -1,0 +1,85 @@
+"""What a store needs from a database, and the tables it keeps there."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, Protocol
+
+from foldlog.errors import StoreError
+
+FORMAT_VERSION = 1
+MAX_PARAMETERS = 500
+
+# A fork owns its events from `base` on; the earlier ones are its parent's. `key` is never reused, so a worker that
+# still holds a deleted session cannot write into a new one with the same id.
+SCHEMA = """
+CREATE TABLE foldlog_format (version INTEGER NOT NULL);
+CREATE TABLE foldlog_sessions (
+    key {serial}, id TEXT NOT NULL UNIQUE, parent BIGINT, base BIGINT NOT NULL, length BIGINT NOT NULL,
+    created DOUBLE PRECISION NOT NULL, updated DOUBLE PRECISION NOT NULL);
+CREATE INDEX foldlog_forks ON foldlog_sessions (parent);
+CREATE TABLE foldlog_events (
+    session BIGINT NOT NULL, seq BIGINT NOT NULL, number BIGINT, body {bytes} NOT NULL, PRIMARY KEY (session, seq));
+CREATE TABLE foldlog_snapshots (
+    session BIGINT NOT NULL, seq BIGINT NOT NULL, body {bytes} NOT NULL, PRIMARY KEY (session, seq));
+CREATE TABLE foldlog_chains (hash {bytes} PRIMARY KEY, session BIGINT NOT NULL, seq BIGINT NOT NULL) {clustered};
+CREATE TABLE foldlog_drafts (
+    key TEXT PRIMARY KEY, session_id TEXT NOT NULL, created DOUBLE PRECISION NOT NULL, body {bytes} NOT NULL);
+CREATE TABLE foldlog_leases (key TEXT PRIMARY KEY, holder TEXT NOT NULL, expires DOUBLE PRECISION NOT NULL)
+"""
+
+# The sessions that hold one session's log, each with the seq at which its share stops. Takes (limit, limit, key).
+LINEAGE = """
+WITH RECURSIVE line (key, parent, base, stop) AS (
+    SELECT key, parent, base, CASE WHEN length < ? THEN length ELSE ? END FROM foldlog_sessions WHERE key = ?
+    UNION ALL
+    SELECT s.key, s.parent, s.base, CASE WHEN line.base < line.stop THEN line.base ELSE line.stop END
+    FROM line JOIN foldlog_sessions s ON s.key = line.parent)
+"""
+
+
+class Transaction(Protocol):
+    def run(self, sql: str, parameters: Sequence[Any] = ()) -> list[tuple[Any, ...]]: ...
+
+    def run_many(self, sql: str, rows: Iterable[Sequence[Any]]) -> None: ...
+
+
+class Database(Protocol):
+    """Safe across threads. Parameters are written `?`. Every failure is a `StoreError`."""
+
+    now: str  # SQL for the database's clock, in seconds: machines' own clocks may disagree
+    is_shared: bool  # whether another process can write to it
+
+    def run(self, sql: str, parameters: Sequence[Any] = ()) -> list[tuple[Any, ...]]:
+        """One statement, in a transaction of its own."""
+
+    def transaction(self, *, exclusive: bool = False) -> AbstractContextManager[Transaction]:
+        """`exclusive` keeps every other writer out."""
+
+    def is_full(self) -> bool:
+        """Whether a temporary database has outgrown its size. A named one never has."""
+
+    def scrub(self) -> None:
+        """Remove what traces of deleted rows the database can."""
+
+    def close(self) -> None: ...
+
+
+def create_tables(transaction: Transaction, **types: str) -> None:
+    for statement in SCHEMA.format(**types).split(";"):
+        transaction.run(statement)
+    transaction.run("INSERT INTO foldlog_format VALUES (?)", (FORMAT_VERSION,))
+
+
+def check_format(database: Database, name: str) -> None:
+    versions = [version for (version,) in database.run("SELECT version FROM foldlog_format")]
+    if versions != [FORMAT_VERSION]:
+        found = versions[0] if versions else "unknown"
+        raise StoreError(f"{name} has store format {found}, and this foldlog reads {FORMAT_VERSION}: upgrade foldlog")
+
+
+def placeholders(values: Sequence[Any]) -> str:
+    return ",".join("?" * len(values))
+
+
+def batches(values: Sequence[Any]) -> list[Sequence[Any]]:
+    return [values[start : start + MAX_PARAMETERS] for start in range(0, len(values), MAX_PARAMETERS)]

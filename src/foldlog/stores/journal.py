@@ -1,0 +1,144 @@
+"""One session's events in a database. Nothing is written, not even its row, until it logs something."""
+
+import time
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from foldlog import jobs
+from foldlog.errors import ConflictError, StoreError
+from foldlog.jsonio import Json, decode, encode
+from foldlog.session import Event
+from foldlog.stores import lease
+from foldlog.stores.database import LINEAGE, Transaction, batches, placeholders
+
+if TYPE_CHECKING:
+    from foldlog.stores.store import Store
+
+_END = 1 << 62
+_EVENTS = LINEAGE + "SELECT e.seq, e.body FROM line JOIN foldlog_events e ON e.session = line.key AND e.seq < line.stop"
+
+
+class StoredJournal:
+    """With `parent`, a fork that shares the first `base` events of the session with that key."""
+
+    def __init__(self, store: "Store", id: str, key: int | None, parent: int | None = None, base: int = 0) -> None:
+        self.store, self.id, self.key = store, id, key
+        self._database, self._parent, self._base = store.database, parent, base
+        self._turn = lease.Lease(store.database, f"turn:{id}")
+
+    def read(self, start: int, stop: int | None = None) -> list[Event]:
+        if self.key is not None and stop is None:
+            lengths = self._database.run("SELECT length FROM foldlog_sessions WHERE key = ?", (self.key,))
+            if not lengths:
+                raise ConflictError(f"session {self.id} was deleted")
+            stop = lengths[0][0]
+        if stop is not None and start >= stop:
+            return []
+        events = [load_event(body) for body in self.bodies("e.seq >= ?", (start,), stop)]
+        if stop is not None and len(events) != stop - start:
+            raise ConflictError(f"session {self.id} has lost events between seq {start} and {stop}: deleted or damaged")
+        return events
+
+    def pick(self, seqs: Sequence[int]) -> list[Event]:
+        events = [
+            load_event(body) for some in batches(seqs) for body in self.bodies(f"e.seq IN ({placeholders(some)})", some)
+        ]
+        if len(events) != len(seqs):
+            raise ConflictError(f"session {self.id} has lost events on its surface: deleted or damaged")
+        return events
+
+    def bodies(self, condition: str, parameters: Sequence[Any] = (), stop: int | None = None) -> list[bytes]:
+        """Encoded events in order, inherited ones included."""
+        rows = self._in_lineage(f"{_EVENTS} AND {condition}", parameters, stop)
+        return [body for _, body in sorted(rows)]
+
+    def snapshot(self) -> Json | None:
+        rows = self._in_lineage(
+            LINEAGE + "SELECT body FROM foldlog_snapshots WHERE (session, seq) ="
+            " (SELECT s.session, s.seq FROM line JOIN foldlog_snapshots s ON s.session = line.key AND s.seq < line.stop"
+            " ORDER BY s.seq DESC LIMIT 1)"
+        )
+        return load_json(rows[0][0]) if rows else None
+
+    def _in_lineage(self, sql: str, parameters: Sequence[Any] = (), stop: int | None = None) -> list[tuple[Any, ...]]:
+        key, limit = self.key, _END if stop is None else stop
+        if key is None:
+            key, limit = self._parent, min(limit, self._base)
+        return [] if key is None else self._database.run(sql, (limit, limit, key, *parameters))
+
+    def write(self, events: Sequence[Event], snapshot: Json | None, links: Sequence[tuple[bytes, int]]) -> None:
+        rows = [(event.seq, event.data["number"] if event.is_original else None, dump_event(event)) for event in events]
+        last = events[-1].seq
+        with self._database.transaction() as transaction:
+            key = self._claim(transaction, events[0].seq, last + 1, events[-1].time)
+            transaction.run_many("INSERT INTO foldlog_events VALUES (?, ?, ?, ?)", [(key, *row) for row in rows])
+            if links:
+                transaction.run_many(
+                    "INSERT INTO foldlog_chains VALUES (?, ?, ?)"
+                    " ON CONFLICT (hash) DO UPDATE SET session = excluded.session, seq = excluded.seq",
+                    [(chain, key, seq) for chain, seq in links],
+                )
+            if snapshot:
+                transaction.run("INSERT INTO foldlog_snapshots VALUES (?, ?, ?)", (key, last, encode(snapshot)))
+        self.key = key
+        self.store.wrote(sum(len(body) for _, _, body in rows), self.id)
+
+    def _claim(self, transaction: Transaction, expected: int, length: int, now: float) -> int:
+        """The compare of compare-and-append."""
+        if self.key is not None:
+            claimed = transaction.run(
+                "UPDATE foldlog_sessions SET length = ?, updated = ? WHERE key = ? AND length = ? RETURNING key",
+                (length, now, self.key, expected),
+            )
+        else:
+            owner = None
+            if self._base:  # a fork hangs from the session that owns its last inherited event
+                owners = transaction.run(
+                    LINEAGE + "SELECT key FROM line WHERE base < stop AND stop = ?",
+                    (self._base, self._base, self._parent, self._base),
+                )
+                if not owners:
+                    raise ConflictError(f"the session that {self.id} forks from was deleted")
+                owner = owners[0][0]
+            claimed = transaction.run(
+                "INSERT INTO foldlog_sessions (id, parent, base, length, created, updated) VALUES (?, ?, ?, ?, ?, ?)"
+                " ON CONFLICT (id) DO NOTHING RETURNING key",
+                (self.id, owner, expected, length, now, now),
+            )
+        if not claimed:
+            raise ConflictError(f"another writer changed session {self.id}; nothing was written")
+        key: int = claimed[0][0]
+        return key
+
+    def hold(self, *, wait: bool) -> bool:
+        deadline = time.monotonic() + (lease.SECONDS * 1.05 if wait else 0)
+        while not self._turn.acquire():
+            if time.monotonic() >= deadline:
+                return False
+            jobs.wait(None, 0.05)
+        if self.key is None and self._parent is None:  # another process may have created it meanwhile
+            self.key = self.store.key_of(self.id)
+        return True
+
+    def release(self) -> None:
+        self._turn.release()
+
+
+def dump_event(event: Event) -> bytes:
+    fields = (event.type, event.seq, event.time, event.data)
+    return encode((*fields, event.replace, event.sources) if event.replace or event.sources else fields)
+
+
+def load_event(body: bytes) -> Event:
+    fields = load_json(body)
+    if len(fields) == 4:
+        return Event(*fields)
+    type, seq, logged, data, replace, sources = fields
+    return Event(type, seq, logged, data, replace and tuple(replace), tuple(sources))
+
+
+def load_json(body: bytes) -> Any:
+    try:
+        return decode(body)
+    except ValueError:
+        raise StoreError("the store is damaged: a record is not valid JSON") from None

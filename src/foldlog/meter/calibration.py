@@ -1,0 +1,94 @@
+"""What the provider's reported usage says about the meter's estimate.
+
+A plausible report is an *anchor*: until the next rewrite only the growth since then is estimated. The growth between
+reports gives the *slope*, the provider's tokens for each of ours. It is logged, so every worker sizes a request alike.
+"""
+
+from typing import NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from foldlog.jsonio import Json
+
+PLAUSIBLE = (0.5, 1.75)  # times the estimate; beyond that, usage is doubled, partial or stale
+TEMPLATE_TOKENS = 400  # a provider's own framing, which dwarfs a small request
+PRIOR_WEIGHT = 500
+MEMORY = 0.9  # of the growth seen so far, at each step
+STALLS_TO_TRUNCATION = 2
+
+
+class Point(NamedTuple):
+    estimate: int
+    visible: int  # the estimate without reasoning
+    reported: int
+    generation: int
+
+
+class Calibration(msgspec.Struct, frozen=True, omit_defaults=True):
+    model: str | None
+    prior: float
+    anchor: Point | None = None
+    latest: Point | None = None
+    grown_estimate: int = 0
+    grown_reported: int = 0
+    stalls: int = 0
+
+    @classmethod
+    def load(cls, data: Json) -> "Calibration":
+        return msgspec.convert(data, cls)
+
+    @property
+    def slope(self) -> float:
+        prior = max(self.prior, self._ratio)
+        return (prior * PRIOR_WEIGHT + self.grown_reported) / (PRIOR_WEIGHT + self.grown_estimate)
+
+    @property
+    def _ratio(self) -> float:
+        if self.anchor is None or self.anchor.estimate < TEMPLATE_TOKENS:
+            return 0.0
+        return self.anchor.reported / self.anchor.estimate
+
+    @property
+    def scale(self) -> float:
+        """For a request that no report has counted, such as the one after a rewrite."""
+        return max(self.slope, self._ratio)
+
+    def predict(self, estimate: int, generation: int) -> float:
+        if self.anchor and self.anchor.generation == generation:
+            return max(self.anchor.reported + self.slope * (estimate - self.anchor.estimate), estimate / 4)
+        return self.scale * estimate
+
+    def observe(self, point: Point) -> "Calibration":
+        seen = replace(self, latest=point, stalls=0)
+        latest = self.latest
+        if latest and latest.generation == point.generation:
+            grown, counted = point.estimate - latest.estimate, point.reported - latest.reported
+            if counted < (point.visible - latest.visible) / 4 and point.visible > latest.visible:
+                is_short = point.reported < 0.85 * self.prior * point.visible
+                return replace(seen, stalls=self.stalls + 1 if is_short else 0)
+            if grown > 0 and _is_plausible(counted, self.slope * grown, 0):
+                seen = replace(
+                    seen,
+                    grown_estimate=round(MEMORY * self.grown_estimate + grown),
+                    grown_reported=round(MEMORY * self.grown_reported + counted),
+                )
+        if _is_plausible(point.reported, self.predict(point.estimate, point.generation), TEMPLATE_TOKENS):
+            return replace(seen, anchor=point)
+        return seen
+
+    def corrected(self, point: Point) -> "Calibration":
+        """An overflow error's own count is believed, however far from the estimate."""
+        return replace(self, anchor=point, latest=point, stalls=0)
+
+    @property
+    def truncated_at(self) -> int | None:
+        """The window of a server that drops history silently: requests keep growing and its count does not."""
+        if self.stalls < STALLS_TO_TRUNCATION or self.latest is None:
+            return None
+        peak = max(self.latest.reported, self.anchor.reported if self.anchor else 0)
+        return peak if self.latest.reported >= max(1000, 0.6 * peak) else None
+
+
+def _is_plausible(reported: int, expected: float, slack: int) -> bool:
+    return PLAUSIBLE[0] * expected <= reported <= PLAUSIBLE[1] * expected + slack

@@ -1,0 +1,111 @@
+"""Adding up a request, in the meter's own units. `Calibration` turns those into the provider's."""
+
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
+
+from foldlog.content import Block, Media, Reading, Reasoning, ToolCall, ToolResult
+from foldlog.dialects.base import as_text
+from foldlog.dialects.envelope import tool_names
+from foldlog.jsonio import plain
+from foldlog.meter.calibration import Calibration
+from foldlog.meter.media import media_tokens
+from foldlog.meter.models import family_scale
+from foldlog.meter.text import estimate_text
+from foldlog.session import Node, Session, Surface
+
+MESSAGE_TOKENS = 4
+CALL_TOKENS = 10
+RESULT_TOKENS = 4
+SEALED_CHARACTERS_PER_TOKEN = 6  # base64 of encrypted reasoning text
+
+
+class Size(NamedTuple):
+    tokens: int
+    media_bytes: int
+    reasoning: int  # the part of `tokens` that some providers do not count
+
+
+class Meter:
+    def __init__(self, count_tokens: Callable[[str], int] | None = None) -> None:
+        self.count = count_tokens or estimate_text
+        self._is_exact = count_tokens is not None
+        self._tallies: WeakKeyDictionary[Surface, Tally] = WeakKeyDictionary()
+        self._lock = threading.Lock()
+
+    def size(self, reading: Reading) -> Size:
+        return self._size(reading.blocks, MESSAGE_TOKENS)
+
+    def _size(self, blocks: tuple[Block, ...], tokens: int) -> Size:
+        media_bytes = reasoning = 0
+        for block in blocks:
+            if isinstance(block, ToolResult):
+                inner = self._size(block.blocks, RESULT_TOKENS)
+                tokens, media_bytes = tokens + inner.tokens, media_bytes + inner.media_bytes
+            elif isinstance(block, ToolCall):
+                tokens += CALL_TOKENS + self.count(block.name + block.arguments)
+            elif isinstance(block, Reasoning):
+                reasoning += max(self.count(block.text), block.sealed // SEALED_CHARACTERS_PER_TOKEN)
+            elif isinstance(block, Media):
+                tokens, media_bytes = tokens + media_tokens(block), media_bytes + len(block.data)
+            else:
+                tokens += self.count(block.text)
+        return Size(tokens + reasoning, media_bytes, reasoning)
+
+    def tally(self, session: Session) -> "Tally":
+        """Costs only what is new since the last call for this session."""
+        with self._lock:
+            tally = self._tallies.get(session.surface) or self._tallies.setdefault(session.surface, Tally(self))
+        tally.update(session.surface)
+        return tally
+
+    def calibration(self, session: Session, model: str | None) -> Calibration:
+        usage = session.state.usage
+        if usage and usage.get("model") == model:
+            return Calibration.load(usage)
+        return Calibration(model, 1.0 if self._is_exact else family_scale(model))
+
+
+class Tally:
+    """The running size of one surface, and of the system prompt and tools last sent with it."""
+
+    def __init__(self, meter: Meter) -> None:
+        self._meter = meter
+        self._generation = -1
+        self._known: dict[int, Size] = {}
+        self.sizes: list[Size] = []
+        self.tokens = self.media_bytes = self.reasoning = 0
+        self._system, self.system_tokens = "", 0
+        self._tools: list[Any] = []
+        self.tool_tokens = 0
+        self.tool_names: set[str] = set()
+
+    def update(self, surface: Surface) -> None:
+        if surface.generation != self._generation:
+            self._generation, self.sizes = surface.generation, []
+            self.tokens = self.media_bytes = self.reasoning = 0
+            self._known = {node.seq: self._known[node.seq] for node in surface.nodes if node.seq in self._known}
+        for node in surface.nodes[len(self.sizes) :]:
+            size = self.size(node)
+            self.sizes.append(size)
+            self.tokens += size.tokens
+            self.media_bytes += size.media_bytes
+            self.reasoning += size.reasoning
+
+    def size(self, node: Node) -> Size:
+        size = self._known.get(node.seq)
+        if size is None:
+            size = self._meter.size(node.reading)
+            if node.carried:
+                size = size._replace(tokens=size.tokens + sum(self.size(kept).tokens for kept in node.carried))
+            self._known[node.seq] = size
+        return size
+
+    def fixed(self, system: str, tools: Sequence[Any]) -> int:
+        if system != self._system:
+            self._system, self.system_tokens = system, MESSAGE_TOKENS + self._meter.count(system) if system else 0
+        if tools != self._tools and (copied := plain(list(tools))) != self._tools:
+            self._tools, self.tool_names = copied, tool_names(copied)
+            self.tool_tokens = self._meter.count(as_text(copied)) + CALL_TOKENS * len(copied) if copied else 0
+        return self.system_tokens + self.tool_tokens

@@ -1,0 +1,54 @@
+"""All that code carries for a checkpoint, read from the originals, so that it does not decay from round to round."""
+
+import threading
+from collections.abc import Sequence
+
+from foldlog.compaction.checkpoint.actions import Actions
+from foldlog.compaction.checkpoint.names import ARGUMENT, RESULT, STATED, Names
+from foldlog.compaction.checkpoint.statements import Statements
+from foldlog.compaction.checkpoint.words import Words
+from foldlog.content import Opaque, Reasoning, Text, ToolCall, ToolResult, text_of
+from foldlog.session import Node
+from foldlog.session.events import CHECKPOINT_OPENING
+
+
+class Ledger:
+    """The same originals give the same ledger, however they were batched."""
+
+    def __init__(self, first: int = 1) -> None:
+        self.first, self.number, self.seq = first, first - 1, -1  # the originals read so far
+        self.words, self.actions, self.names, self.statements = Words(), Actions(), Names(), Statements()
+        self.inherited = ""  # the latest checkpoint in the history that this log did not write
+        self.lock = threading.RLock()  # a draft's thread reads ahead
+
+    def read(self, originals: Sequence[Node]) -> None:
+        """Takes those that follow on from what it has."""
+        with self.lock:
+            for node in originals:
+                if node.number == self.number + 1:
+                    self._read(node)
+                    self.number, self.seq = node.number, node.seq
+
+    def _read(self, node: Node) -> None:
+        number, reading = node.number, node.reading
+        words = reading.words.strip()
+        if node.event.type == "context/message":
+            source = "context"
+            if words.startswith(CHECKPOINT_OPENING):
+                self.inherited = words
+        elif reading.role == "assistant":
+            source = "your messages"
+            self.words.note_reply()
+            self.statements.add(number, words)
+        else:
+            source = "user messages"
+            self.words.add(number, words)
+        for block in reading.blocks:
+            if isinstance(block, ToolCall):
+                action, arguments = self.actions.add_call(number, block)
+                self.names.add(number, arguments, ARGUMENT, action.subject)
+            elif isinstance(block, ToolResult):
+                text = text_of(block.blocks)
+                self.names.add(number, text, RESULT, self.actions.add_result(block, text))
+            elif isinstance(block, Text | Reasoning | Opaque):
+                self.names.add(number, block.text, STATED, source, is_call=False)

@@ -1,0 +1,3 @@
+from foldlog.cli import main
+
+main()

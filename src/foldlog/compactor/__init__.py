@@ -1,0 +1,9 @@
+"""From a caller's flat history to the log, and back.
+
+`compactor` is the public object. `history` hashes a request's messages on demand, `finder` matches them to a
+`conversation`, which renders the request, and `feedback` learns from what the provider answered.
+"""
+
+from foldlog.compactor.compactor import TOOLS, Compactor, tool_definitions
+
+__all__ = ["TOOLS", "Compactor", "tool_definitions"]

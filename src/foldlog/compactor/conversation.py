@@ -1,0 +1,126 @@
+"""A live conversation: its session, the lists by which a caller may name it, and the request that it renders to."""
+
+import threading
+from collections.abc import Iterable
+from itertools import compress, count
+from operator import ne
+from typing import Any
+
+from foldlog.compactor.history import History
+from foldlog.dialects.identity import canonical, chain_link, digest
+from foldlog.dialects.markers import marked, marker_of
+from foldlog.jsonio import plain
+from foldlog.session import Session
+from foldlog.session.layout import Slot
+
+
+class View:
+    """A list of messages that stands for the whole log so far: the originals, or a rendering of them.
+
+    Past the first `rendered` originals, the one numbered `n` is at index `n - 1 - offset`.
+    """
+
+    def __init__(self, offset: int = 0, rendered: int = 0, generation: int | None = None) -> None:
+        self.offset, self.rendered, self.generation = offset, rendered, generation
+        self.twins: list[Any] = []
+        self.digests: list[bytes] = []
+        self.size = 0
+
+    def __len__(self) -> int:
+        return len(self.twins)
+
+    def extend(self, history: History, indexes: Iterable[int]) -> "View":
+        for index in indexes:
+            self.twins.append(history.twin(index))
+            self.digests.append(history.digest(index))
+            self.size += history.size(index)
+        return self
+
+    def opens(self, history: History) -> bool:
+        """Whether the history begins with this list. Only messages that differ by `==` are hashed."""
+        if len(self.twins) > len(history.messages):
+            return False
+        for index in compress(count(), map(ne, self.twins, history.messages)):
+            if history.digest(index) != self.digests[index]:
+                return False
+            self.twins[index] = history.twin(index)  # a cache marker moved, say
+        return True
+
+
+class Conversation:
+    def __init__(self, session: Session, root: bytes) -> None:
+        self.session, self.root = session, root
+        self.views: list[View] = []
+        self.lock = threading.Lock()
+        self._layout: tuple[tuple[int, bool], list[Slot], int] | None = None
+
+    def catch_up(self) -> None:
+        added = History([event.data["message"] for event in self.session.catch_up() if event.is_original])
+        for view in self.views:
+            view.extend(added, range(len(added.messages)))
+
+    def is_current(self, view: View) -> bool:
+        """Whether a caller who holds this list holds the latest request, or all that it is made from."""
+        return not view.rendered or view.generation == self.session.surface.generation
+
+    def advance(self, used: View, history: History, returned: View | None) -> None:
+        """After a fit. The originals are kept in memory only for a caller who passes them."""
+        added = range(len(used), len(history.messages))
+        others = [view for view in self.views if view is not used and view.rendered and self.is_current(view)]
+        self.views = [view.extend(history, added) for view in [used, *(others if returned is None else [])]]
+        if returned is not None:
+            self.views.append(returned)
+
+    def render(self, view: View, history: History, *, needs_thinking: bool) -> list[Any]:
+        generation, messages = self.session.surface.generation, history.messages
+        if view.generation == generation or (generation < 0 and not view.rendered):
+            return messages
+        slots, through = self._slots(needs_thinking)
+        if through < view.rendered:  # the layout was made before messages that this view holds only as rendered
+            slots, through = list(self.session.slots(needs_thinking=needs_thinking)), self.session.state.messages
+        return [self._message(slot, view, history) for slot in slots] + messages[through - view.offset :]
+
+    def returned_view(self, rendered: list[Any], *, needs_thinking: bool, link: bool) -> View | None:
+        """The view for a caller who passes back what it was given. With `link`, the store will know that list too."""
+        session, generation = self.session, self.session.surface.generation
+        if generation < 0 or any(view.generation == generation for view in self.views):
+            return None
+        total = session.state.messages
+        view = View(total - len(rendered), total, generation).extend(History(rendered), range(len(rendered)))
+        if link:
+            chain, seq, differs = self.root, -1, False
+            for slot, message_digest in zip(session.slots(needs_thinking=needs_thinking), view.digests, strict=True):
+                chain, seq = chain_link(chain, message_digest), max(seq, slot.node.last.seq)
+                differs = differs or slot.stripped or (slot.node.event.replace is not None and not slot.carried)
+                if differs:
+                    session.link(chain, seq)
+            session.link(
+                bytes.fromhex(session.state.chain), session.state.last_original
+            )  # a fork now has the latest word
+        return view
+
+    def _slots(self, needs_thinking: bool) -> tuple[list[Slot], int]:
+        """The surface as of the latest rewrite, and how many originals that covers. Later ones follow as they came."""
+        key = self.session.surface.generation, needs_thinking
+        if self._layout is None or self._layout[0] != key:
+            self._layout = key, list(self.session.slots(needs_thinking=needs_thinking)), self.session.state.messages
+        return self._layout[1:]
+
+    def _message(self, slot: Slot, view: View, history: History) -> Any:
+        """The request's own message where it has it. Otherwise the log's, with the request's cache marker."""
+        node, number = slot.node, slot.node.number
+        index = number - 1 - view.offset
+        if slot.carried:
+            return slot.from_log()
+        is_original = node.event.replace is None
+        if index >= 0 and is_original and (number > view.rendered or view.digests[index] == _digest_of(slot)):
+            message = history.messages[index]
+            return node.dialect.without_bound_reasoning(plain(message)) if slot.stripped else message
+        marker = marker_of(history.messages[index]) if index >= 0 else {}
+        if node.is_checkpoint:
+            marker = marker or marker_of(history.messages[0])
+        return marked(slot.from_log(), marker, node.dialect.text_part)
+
+
+def _digest_of(slot: Slot) -> bytes:
+    return digest(canonical(slot.node.message))

@@ -18,14 +18,14 @@ def jsonl(records):
 
 @pytest.fixture
 def read(tmp_path):
-    def read(content):
+    def read(content, **options):
         if isinstance(content, list):
             content = jsonl(content)
         data = content if isinstance(content, bytes) else content.encode(errors="backslashreplace")
         path = tmp_path / "talk.json"
         path.write_bytes(data)
         try:
-            return read_request(str(path))
+            return read_request(str(path), **options)
         finally:
             assert path.read_bytes() == data
 
@@ -214,6 +214,19 @@ def test_claude_code_starts_from_its_own_last_compaction(read, kept):
     ]
     with_kept = turns([text("so far")], [call("x")], [result("x"), text("next")])
     assert read(log)["messages"] == (with_kept if kept else turns([text("so far"), text("next")]))
+    assert read(log, whole=True)["messages"] == turns([text("long ago")], [call("x")], [result("x"), text("next")])
+
+
+@pytest.mark.parametrize("named", ["a", "never written", "u2", None])
+def test_the_whole_of_a_claude_code_log_survives_a_wrong_link_to_its_past(read, named):
+    compaction = [
+        {"type": "system", "uuid": "b", "parentUuid": None, "logicalParentUuid": named, "compactMetadata": {}},
+        user("summary", "b", "so far", isCompactSummary=True),
+        user("u2", "summary", "next"),
+    ]
+    log = [user("u", None, "long ago"), reply("a", "u", text("done")), *compaction]
+    assert read(log, whole=True)["messages"] == turns([text("long ago")], [text("done")], [text("next")])
+    assert read(compaction, whole=True)["messages"] == turns([text("so far"), text("next")])
 
 
 def test_a_subagents_own_file_is_its_conversation(read):
@@ -250,6 +263,13 @@ def test_codex_gives_the_items_it_would_send(read):
 def test_codex_starts_from_its_own_last_compaction(read, compacted):
     log = rollout(said("task"), said("work", "assistant"), ("compacted", compacted), said("next"))
     assert read(log)["input"] == [said("task"), said("so far"), said("next")]
+    assert read(log, whole=True)["input"] == [said("task"), said("work", "assistant"), said("next")]
+
+
+def test_the_whole_of_a_codex_log_leaves_out_the_reply_that_was_its_summary(read):
+    before, compacted = [said("task"), said("work", "assistant")], ("compacted", {"message": "Notes:\nso far"})
+    assert read(rollout(*before, said("so far", "assistant"), compacted), whole=True)["input"] == before
+    assert read(rollout(compacted), whole=True)["input"] == [said("Notes:\nso far")]
 
 
 def test_codex_forgets_turns_that_were_rolled_back(read):

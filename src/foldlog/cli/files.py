@@ -22,11 +22,14 @@ MAX_BYTES = 256 << 20
 logger = logging.getLogger("foldlog")
 
 
-def read_request(path: str) -> Json | list[Any]:
-    """The request in the file, or on stdin for "-". Its messages are not validated."""
+def read_request(path: str, *, whole: bool = False) -> Json | list[Any]:
+    """The request in the file, or on stdin for "-". Its messages are not validated.
+
+    With `whole`, an agent's log gives also what the agent itself compacted away.
+    """
     name = "stdin" if path == "-" else path if path.isprintable() else repr(path)
     try:
-        return _parse(_read_text(path), path, name)
+        return _parse(_read_text(path), path, name, whole)
     except OSError as error:
         raise InputError(f"{name}: {error.strerror or error}") from None
     except ValueError as error:
@@ -53,7 +56,7 @@ def _read_bounded(file: BinaryIO, known_size: int) -> bytes:
     return data
 
 
-def _parse(text: str, path: str, name: str) -> Json | list[Any]:
+def _parse(text: str, path: str, name: str, whole: bool) -> Json | list[Any]:
     if not text or text.isspace():
         raise InputError("empty")
     try:
@@ -71,7 +74,8 @@ def _parse(text: str, path: str, name: str) -> Json | list[Any]:
         if not all(isinstance(item, dict) for item in items):
             return items
         records = dict(enumerate(items, 1))  # a log gathered into an array is still that log
-    return request_from_log(records, partial(_parent_rollout, Path(path), set())) or list(records.values())
+    open_rollout = partial(_parent_rollout, Path(path), set())
+    return request_from_log(records, open_rollout, whole=whole) or list(records.values())
 
 
 def _parent_rollout(fork: Path, opened: set[UUID], thread: UUID) -> dict[int, Json]:

@@ -52,6 +52,8 @@ class _Record(Struct, rename="camel"):
     type: str
     uuid: str
     parent_uuid: str | None = None
+    logical_parent_uuid: str | None = None  # where a compaction took over
+    is_compact_summary: bool = False
     is_sidechain: bool = False
     is_api_error_message: bool = False
     message: _Message = field(default_factory=_Message)
@@ -72,8 +74,10 @@ class _Record(Struct, rename="camel"):
                     yield block
 
 
-def claude_code_request(records: dict[int, Json]) -> Json:
+def claude_code_request(records: dict[int, Json], *, whole: bool) -> Json:
     tree = _tree(records)
+    if whole:
+        _undo_compactions(tree)
     branch = [record for record in _with_whole_replies(_live_branch(tree), tree) if not record.is_api_error_message]
     results = {
         block.get("tool_use_id"): block
@@ -103,6 +107,20 @@ def _tree(records: dict[int, Json]) -> dict[str, _Record]:
             record.parent_uuid = previous  # a parent that was never written must not cut off all before it
         previous = record.uuid
     return tree
+
+
+def _undo_compactions(tree: dict[str, _Record]) -> None:
+    """Joins each new root to the history before it. A summary stays only where the file lacks that history."""
+    latest = None
+    for record in tree.values():
+        if record.compact_metadata and latest:
+            named = tree.get(record.logical_parent_uuid or "")
+            record.parent_uuid = named.uuid if named and named.line < record.line else latest
+            record.compact_metadata = None
+        elif record.is_compact_summary and latest:
+            record.message = _Message()
+        elif record.type in ("user", "assistant"):
+            latest = record.uuid
 
 
 def _live_branch(tree: dict[str, _Record]) -> list[_Record]:

@@ -58,15 +58,15 @@ class _Item(Struct):
     content: list[Json] | None = None
 
 
-def codex_request(records: dict[int, Json], open_rollout: OpenRollout) -> Json:
+def codex_request(records: dict[int, Json], open_rollout: OpenRollout, *, whole: bool) -> Json:
     body: Json = {}
-    items = _history(records, open_rollout, body)
+    items = _history(records, open_rollout, body, whole)
     if not items:
         raise InputError(NO_MESSAGES)
     return {**body, "input": _with_every_output(items)}
 
 
-def _history(records: dict[int, Json], open_rollout: OpenRollout, body: Json) -> list[Json]:
+def _history(records: dict[int, Json], open_rollout: OpenRollout, body: Json, whole: bool) -> list[Json]:
     """The live items. The latest model and instructions go into `body`."""
     items: list[Json] = []
     for line, record in records.items():
@@ -75,7 +75,7 @@ def _history(records: dict[int, Json], open_rollout: OpenRollout, body: Json) ->
             case "session_meta":
                 session = shaped(payload, _Session, line)
                 if session.history_base:
-                    items = _inherited(session.history_base, open_rollout, body)
+                    items = _inherited(session.history_base, open_rollout, body, whole)
                 if session.base_instructions:
                     body["instructions"] = session.base_instructions.text
             case "turn_context":
@@ -83,6 +83,9 @@ def _history(records: dict[int, Json], open_rollout: OpenRollout, body: Json) ->
                     body["model"] = model
             case "response_item":
                 items += _as_sent([shaped(payload, Json, line)], line)
+            case "compacted" if whole and items:
+                if _is_summary(items[-1], shaped(payload, _Compacted, line)):
+                    items.pop()
             case "compacted":
                 items = _after_compaction(items, shaped(payload, _Compacted, line), line)
             case "event_msg":
@@ -92,12 +95,12 @@ def _history(records: dict[int, Json], open_rollout: OpenRollout, body: Json) ->
     return items
 
 
-def _inherited(base: _Base, open_rollout: OpenRollout, body: Json) -> list[Json]:
+def _inherited(base: _Base, open_rollout: OpenRollout, body: Json, whole: bool) -> list[Json]:
     try:
         records = open_rollout(base.thread_id).items()
         end = base.end_ordinal_exclusive
         shared = {line: record for line, record in records if shaped(record, _Line, line).ordinal < end}
-        return _history(shared, open_rollout, body)
+        return _history(shared, open_rollout, body, whole)
     except InputError as error:
         raise InputError(f"forked from rollout {base.thread_id}: {error}") from None
 
@@ -118,11 +121,20 @@ def _after_compaction(items: list[Json], compacted: _Compacted, line: int) -> li
     return [*(item for item in items if item.get("role") in ("user", "developer")), summary]
 
 
+def _is_summary(item: Json, compacted: _Compacted) -> bool:
+    """Codex logs the model's summary as an ordinary reply, just before the compaction that quotes it."""
+    text = "".join(_texts(item)).strip()
+    return item.get("role") == "assistant" and bool(text) and compacted.message.rstrip().endswith(text)
+
+
+def _texts(item: Json) -> list[str]:
+    return [str(part.get("text", "")) for part in item.get("content") or ()]
+
+
 def _roll_back(items: list[Json], turns: int) -> None:
     while items and turns > 0:
         item = items.pop()
-        texts = (str(part.get("text", "")) for part in item.get("content") or ())
-        if item.get("role") == "user" and not any(map(_CONTEXT.match, texts)):
+        if item.get("role") == "user" and not any(map(_CONTEXT.match, _texts(item))):
             turns -= 1
 
 

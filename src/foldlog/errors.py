@@ -75,3 +75,8 @@ def require_number(name: str, value: object, maximum: float) -> None:
 def require_type(name: str, value: object, kind: type) -> None:
     if not isinstance(value, kind):
         raise SettingError(f"{name} must be a {kind.__name__}, not {type(value).__name__}")
+
+
+def require_texts(name: str, value: object) -> None:
+    if not isinstance(value, list | tuple | set | frozenset) or not all(isinstance(item, str) for item in value):
+        raise SettingError(f"{name} must be a list of strings")

@@ -1,8 +1,7 @@
 """The compaction seam.
 
 `service` is the interface and the pre-step check; `transaction` and `cuts` serve every backend. `basic` is the
-reference backend. `layered` is the default: it sizes with `budgets`, plans with `ladder` and `shorten`, gets its
-summary from `drafts`, and writes what the `checkpoint` folder builds. `tool` lets the agent ask.
+reference backend and `layered` the default. `tool` lets the agent ask for a compaction.
 """
 
 from foldlog.compaction.basic import BasicCompaction

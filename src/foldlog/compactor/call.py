@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypedDict
 
 from foldlog.compaction import CompactContext
+from foldlog.compaction.layered.situation import pins_in
 from foldlog.compactor.conversation import Conversation, View
 from foldlog.compactor.feedback import Feedback
 from foldlog.compactor.history import History
@@ -121,7 +122,7 @@ class Call:
         envelope, pins, summarizer = self._envelope, self._options.get("pins"), self._options.get("summarizer")
         if pins is None and is_retry and self._view.rendered and self._holds_latest():
             # The refused request holds the checkpoint, so the pins in it are this caller's own.
-            pins = self._session.surface[0].event.data.get("checkpoint", {}).get("pins")
+            pins = pins_in(self._session.surface[0])
         return CompactContext(
             model=envelope.model,
             system=envelope.system,

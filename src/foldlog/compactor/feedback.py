@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from foldlog.compaction import CompactContext
-from foldlog.compaction.budgets import reply_room
+from foldlog.compaction.layered.budgets import reply_room
 from foldlog.dialects.refusals import Refusal
 from foldlog.errors import UnknownWindowError
 from foldlog.jsonio import plain

@@ -15,9 +15,9 @@ from collections.abc import Collection
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
-from foldlog.compaction.budgets import Budgets
 from foldlog.compaction.cuts import walk
-from foldlog.compaction.shorten import Shortened, Shortener
+from foldlog.compaction.layered.budgets import Budgets
+from foldlog.compaction.layered.shorten import Shortened, Shortener
 from foldlog.compaction.transaction import survivors
 from foldlog.meter import Tally
 from foldlog.session import Node
@@ -34,6 +34,7 @@ class Plan(NamedTuple):
     allowance: int  # for the checkpoint, without its pins
     carried: list[Node]
     shortened: dict[int, Shortened]  # by seq
+    start: int = 0  # a forced range may begin past the head
 
 
 class Ladder:

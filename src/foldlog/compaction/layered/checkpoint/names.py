@@ -2,15 +2,20 @@
 
 import heapq
 import re
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Collection, Iterator
+from functools import cache
 from itertools import chain
 
+from foldlog.compaction.layered.checkpoint.root import Root
 from foldlog.frames import Count
 
 # What one mention is worth, by where it is.
 ARGUMENT, STATED, RESULT = 3.0, 1.5, 1.0
-AGE_OFFSET, AGE_POWER, USE_POWER = 20, 1.0, 1.0
+AGE_OFFSET, AGE_POWER, USE_POWER = 10, 1.0, 0.6
 
+_CALL_WIDTH = 44
+_TABLE_ROWS, _TABLE_ENDS = 40, 3
 _MAX_NAMES = 30_000
 _MAX_TEXT = 400_000
 _MAX_WORDS_CACHED = 200_000
@@ -18,11 +23,20 @@ _SEPARATORS = bytes(byte if byte > 127 or chr(byte).isalnum() or chr(byte) in "_
 _UNGUESSABLE = re.compile(r"[_./@\-\d]|[a-z][A-Z]")
 _ESCAPES = re.compile(r"\\[ntr]|\x1b\[[\d;]*m")
 _SPACED_SCRIPT = re.compile(r"[A-Za-z0-9_./@~\u00c0-\u052f-]+")
+_LEAD_IN = re.compile(r"\A(?:\.{3,}|//|(?:\.\.?/)+)")  # relative to where, nobody knows any more
 _RUN = re.compile(r"[\w./@~-]+")
 _FILE = re.compile(r"\.[A-Za-z][A-Za-z0-9]{0,4}$")
 
 
 class _NamesInWord(dict[bytes, tuple[str, ...]]):
+    def names(self, text: str) -> Iterator[str]:
+        if len(text) > _MAX_TEXT:
+            text = f"{text[: _MAX_TEXT // 2]} {text[-_MAX_TEXT // 2 :]}"
+        if "\\" in text or "\x1b" in text:
+            text = _ESCAPES.sub(" ", text)
+        words = text.encode(errors="replace").translate(_SEPARATORS).split()
+        return chain.from_iterable(map(self.__getitem__, words))
+
     def __missing__(self, word: bytes) -> tuple[str, ...]:
         if len(self) > _MAX_WORDS_CACHED:
             self.clear()
@@ -38,8 +52,7 @@ class _NamesInWord(dict[bytes, tuple[str, ...]]):
 
 
 def _trimmed(word: str) -> str:
-    word = word.rstrip(".-/")
-    return word[2:] if word.startswith("//") else word.lstrip(".") if word.startswith("...") else word
+    return _LEAD_IN.sub("", word.rstrip(".-/"))
 
 
 def _is_name(word: str) -> bool:
@@ -52,17 +65,9 @@ class Names:
         self._seen: dict[str, tuple[float, int, str, bool]] = {}  # use, last message, source, whether that is a call
         self._in_word = _NamesInWord()
 
-    def find(self, text: str) -> Iterable[str]:
-        if len(text) > _MAX_TEXT:
-            text = f"{text[: _MAX_TEXT // 2]} {text[-_MAX_TEXT // 2 :]}"
-        if "\\" in text or "\x1b" in text:
-            text = _ESCAPES.sub(" ", text)
-        words = text.encode(errors="replace").translate(_SEPARATORS).split()
-        return dict.fromkeys(chain.from_iterable(map(self._in_word.__getitem__, words)))
-
     def add(self, number: int, text: str, use: float, source: str, *, is_call: bool = True) -> None:
         seen, fresh = self._seen, (use, number, source, is_call)
-        for name in self.find(text):
+        for name in _without_tables(dict.fromkeys(self._in_word.names(text))):
             known = seen.get(name)
             if known is None:
                 seen[name] = fresh
@@ -80,21 +85,56 @@ class Names:
         }
         return heapq.nlargest(most, worth, key=worth.__getitem__)
 
-    def render(self, now: int, on_page: str, tokens: int, count: Count) -> str:
+    def render(self, now: int, on_page: str, root: Root, tokens: int, count: Count) -> str:
         """One line for each source. Names that the model can see elsewhere in the request take no room here."""
-        shown = set(self.find(on_page))
+        shown = {part for name in set(self._in_word.names(on_page)) for part in _with_parts(name)}
         groups: dict[str, list[str]] = {}
+        label = cache(lambda source: root.shorten(source, _CALL_WIDTH if ": " in source else 200))
         for name in self._ranked(now, tokens + len(shown)):
             if name in shown:
                 continue
             source = self._seen[name][2]
-            cost = count(f" {name}") if name != source else 0
-            if source not in groups:
-                cost += count(f"\n- {source}:")
+            heading, entry = label(source), "" if name == source else root.shorten(name, 200)
+            cost = count(f" {entry}") + (0 if heading in groups else count(f"\n- {heading} →"))
             if cost <= tokens:
                 tokens -= cost
-                groups.setdefault(source, []).extend([name] if name != source else [])
-                shown.add(source)
+                groups.setdefault(heading, []).append(entry)
+                shown.update(_with_parts(name), () if ": " in source else _with_parts(source))
             elif tokens < 4:
                 break
-        return "\n".join(f"- {source}: {' '.join(names)}".rstrip(": ") for source, names in groups.items())
+        lines = (f"- {heading} → {' '.join(sorted(names)).strip()}" for heading, names in sorted(groups.items()))
+        return "\n".join(line.removesuffix(" → ") for line in lines)
+
+
+def names_missing_from(excerpt: str, text: str, tokens: int, count: Count) -> str:
+    """The text's names that the excerpt lacks, the most used first."""
+    in_word = _NamesInWord()
+    uses, shown = Counter(in_word.names(text)), set(in_word.names(excerpt))
+    listed = []
+    for name in sorted(_without_tables(uses), key=lambda name: len(name) / uses[name]):
+        if name not in shown and (tokens := tokens - count(f" {name}")) >= 0:
+            listed.append(name)
+        elif tokens < 0:
+            break
+    return " ".join(listed)
+
+
+def _without_tables(names: Collection[str]) -> Collection[str]:
+    """Dozens of names that differ only in their digits are a column of data. Its first and last few stand for it."""
+    if len(names) <= _TABLE_ROWS:
+        return names
+    shapes = "\n".join(names).encode().translate(None, b"0123456789").split(b"\n")
+    sizes = Counter(shapes)
+    if max(sizes.values()) <= _TABLE_ROWS:
+        return names
+    rows: Counter[bytes] = Counter()
+    kept = []
+    for name, shape in zip(names, shapes, strict=True):
+        rows[shape] += 1
+        if sizes[shape] <= _TABLE_ROWS or min(rows[shape], sizes[shape] - rows[shape] + 1) <= _TABLE_ENDS:
+            kept.append(name)
+    return kept
+
+
+def _with_parts(name: str) -> list[str]:
+    return [name, *name.split("/")] if "/" in name else [name]

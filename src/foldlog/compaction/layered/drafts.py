@@ -53,7 +53,10 @@ class Drafter:
 
     @property
     def is_busy(self) -> bool:
-        """Also collects a job that has ended."""
+        self._collect()
+        return self._job is not None
+
+    def _collect(self) -> None:
         if self._job and self._job.future.done():
             future, self._job, self._waited_since = self._job.future, None, None
             error = future.exception()
@@ -66,7 +69,6 @@ class Drafter:
                 logger.warning(
                     "no summary for session %s: %s; next try in %.0f s", self._session_id, self.problem, pause
                 )
-        return self._job is not None
 
     @property
     def is_resting(self) -> bool:
@@ -105,6 +107,11 @@ class Drafter:
         finally:
             lease.release()
 
+    def cancel(self) -> None:
+        if self._job:
+            self._job.cancel()
+            self._collect()
+
     def wait(self, until: float, patience: float, *, outlive_caller: bool) -> bool:
         """Whether the job ended. One job gets `patience` seconds in all, however many requests wait for it."""
         if self._job is None:
@@ -114,7 +121,7 @@ class Drafter:
             ended = jobs.wait(self._job.future, min(until, self._waited_since + patience) - time.monotonic())
         except BaseException:
             if not outlive_caller:
-                self._job.cancel()
+                self.cancel()
             raise
         if not ended:
             self.problem = f"the summary was not ready within {patience:g} s"

@@ -3,24 +3,28 @@
 import re
 from collections import Counter
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
+from foldlog.compaction.layered.checkpoint.root import Root
 from foldlog.content import ToolCall, ToolResult
-from foldlog.frames import Count, one_line
+from foldlog.frames import Count, clip, one_line
 from foldlog.jsonio import decode
 
 _KEPT = 2000
-_LATEST = 6  # shown whatever they are, with how they ended
+_PARAMETERS = 8
+_LATEST = 3  # shown whatever they are
+_DETAIL = 300  # characters
 _PATH_KEY = re.compile(r"(?:^|_)(?:path|file|filename|filepath|url|uri)$|[a-z]Path$")
-_ONLY_LOOKS = re.compile(
-    r"(?:^|[_.])(?:read|get|list|ls|search|grep|glob|find|view|look|fetch|think|todo)", re.IGNORECASE
-)
+_LOOKING_TOOL = re.compile(r"(?:^|[_.])(?:read|get|list|ls|search|grep|glob|find|view|fetch|think|todo)", re.IGNORECASE)
+_LOOKING_COMMAND = re.compile(r"(?:cat|ls|grep|rg|find|head|tail|wc|sed -n|git (?:status|diff|log|show|ls-files))\b")
+_WRITING_COMMAND = re.compile(r"\s>|<<|-delete|-exec|xargs|&&|;")
 _FAILURE = re.compile(
     r"\A\W{0,3}(?:tool_use_error|error|fatal|failed|exception|traceback)\b"
     r"|\b(?:exit(?:ed with)? (?:code|status)|exit_code\W?)[:= ]{1,3}[1-9]",
     re.IGNORECASE,
 )
-_CHANGE_DIRECTORY = re.compile(r"\Acd \S+ && ")
+_PREAMBLE = re.compile(r"\A(?:\S*sh -l?c )?(?:cd \S+ && )?")
 
 
 @dataclass(slots=True)
@@ -29,9 +33,15 @@ class Action:
     tool: str
     detail: str
     subject: str  # under which its names are listed: its file, or else the call itself
+    is_about_file: bool
     times: int = 1
     failed: bool = False
     outcome: str = ""
+
+    @property
+    def only_looks(self) -> bool:
+        is_query = _LOOKING_COMMAND.match(self.detail) and not _WRITING_COMMAND.search(self.detail)
+        return bool(is_query or _LOOKING_TOOL.search(self.tool))
 
 
 class Actions:
@@ -39,6 +49,7 @@ class Actions:
         self._actions: dict[tuple[str, str], Action] = {}  # oldest first; a repeat moves to the end
         self._open: dict[str, Action] = {}
         self._totals: Counter[str] = Counter()
+        self._parameters: dict[str, dict[str, None]] = {}
 
     def add_call(self, number: int, call: ToolCall) -> tuple[Action, str]:
         """Returns the action, and the text of its arguments without JSON's escapes."""
@@ -48,11 +59,14 @@ class Actions:
             arguments = call.arguments
         tool = one_line(call.name, 64)
         path, detail = _describe(arguments)
-        action = Action(number, tool, detail, path or f"{tool} {one_line(detail, 48)}")
+        action = Action(number, tool, detail, path or f"{tool}: {detail}", bool(path))
         earlier = self._actions.pop((tool, detail), None)
         action.times += earlier.times if earlier else 0
         self._actions[tool, detail] = self._open[call.id] = action
         self._totals[tool] += 1
+        parameters = self._parameters.setdefault(tool, {})
+        if isinstance(arguments, dict) and len(parameters) < _PARAMETERS:
+            parameters.update(dict.fromkeys(arguments))
         if len(self._actions) > _KEPT:
             del self._actions[next(iter(self._actions))]
         return action, "\n".join(_leaves(arguments))
@@ -62,40 +76,53 @@ class Actions:
         action = self._open.pop(result.call_id, None)
         if action is None:
             return "tool results"
-        action.outcome = text[:400]
+        action.outcome = _gist(text)
         action.failed = result.is_error or bool(_FAILURE.search(text[:80]) or _FAILURE.search("x" + text[-60:]))
         return action.subject
 
-    def render(self, tokens: int, count: Count) -> str:
-        """The latest, then those that changed something or failed, then those that only looked."""
+    def root(self) -> Root:
+        return Root.common_to([action.detail for action in islice(reversed(self._actions.values()), 200)])
+
+    def render(self, root: Root, tokens: int, count: Count) -> str:
+        """The latest, then those that changed something, then those that only looked."""
         newest = list(reversed(self._actions.values()))
-        rest = sorted(newest[_LATEST:], key=lambda action: not action.failed and bool(_ONLY_LOOKS.search(action.tool)))
-        totals = "In all: " + ", ".join(f"{tool} ×{times}" for tool, times in self._totals.most_common(8)) + "."
+        rest = sorted(newest[_LATEST:], key=lambda action: action.only_looks)
+        used = [
+            f"{tool}({one_line(', '.join(self._parameters[tool]), 70)}) ×{times}"
+            for tool, times in self._totals.most_common(8)
+        ]
+        totals = clip(f"In all, with those not listed: {', '.join(used)}.", tokens // 3, count)
         tokens -= count(totals)
         lines: dict[int, str] = {}
-        for rank, action in enumerate(newest[:_LATEST] + rest):
-            line = _line(action, with_outcome=action.failed or (rank < _LATEST and not _ONLY_LOOKS.search(action.tool)))
-            tokens -= count(line) + 1
-            if tokens < 0:
+        for action in newest[:_LATEST] + rest:
+            line = _line(action, root, with_outcome=action.failed or not (action.only_looks or action.is_about_file))
+            if count(line) >= tokens:
                 break
+            tokens -= count(line) + 1
             lines[id(action)] = line
         shown = [lines[id(action)] for action in self._actions.values() if id(action) in lines]
-        return "\n".join(shown if len(shown) in (0, len(newest)) else [*shown, totals])
+        return "\n".join(shown and [*shown, totals])
 
 
-def _line(action: Action, *, with_outcome: bool) -> str:
-    line = f"#{action.number} {action.tool} {action.detail}".rstrip()
+def _line(action: Action, root: Root, *, with_outcome: bool) -> str:
+    line = f"#{action.number} {action.tool} {root.shorten(action.detail, 120)}".rstrip()
     if action.times > 1:
         line += f" (×{action.times})"
     if action.failed:
         line += " FAILED" if action.times == 1 else " last FAILED"
-    return f"{line} → {one_line(action.outcome, 70)}" if with_outcome and action.outcome.strip() else line
+    return f"{line} → {root.shorten(action.outcome, 70)}" if with_outcome and action.outcome else line
+
+
+def _gist(result: str) -> str:
+    """A short result whole. Of a long one the last line, where commands put their verdict."""
+    text = result.strip()
+    return text if len(text) <= 240 else "…" + text[-240:].rpartition("\n")[2]
 
 
 def _describe(arguments: Any) -> tuple[str, str]:
     """The file that a call is about, if any, and the call in a line."""
     if not isinstance(arguments, dict):
-        return "", one_line(" ".join(_leaves(arguments)), 110)
+        return "", one_line(" ".join(_leaves(arguments)), _DETAIL)
     path = next((v for key, v in arguments.items() if isinstance(v, str) and v and _PATH_KEY.search(key)), "")
     if path:
         words = [v for v in arguments.values() if isinstance(v, str) and v != path and len(v) < 30 and " " not in v]
@@ -103,8 +130,8 @@ def _describe(arguments: Any) -> tuple[str, str]:
         return path, " ".join([*(one_line(word, 30) for word in words[:1] if word), path])
     command = arguments.get("command") or arguments.get("cmd")
     if command:
-        return "", one_line(_CHANGE_DIRECTORY.sub("", " ".join(_leaves(command))), 110)
-    return "", one_line(", ".join(f"{key}={' '.join(_leaves(v))[:60]}" for key, v in arguments.items()), 140)
+        return "", one_line(_PREAMBLE.sub("", " ".join(_leaves(command))), _DETAIL)
+    return "", one_line(", ".join(f"{key}={' '.join(_leaves(v))[:60]}" for key, v in arguments.items()), _DETAIL)
 
 
 def _leaves(value: Any) -> list[str]:

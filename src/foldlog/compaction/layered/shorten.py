@@ -3,23 +3,26 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from foldlog.compaction.layered.checkpoint.names import names_missing_from
 from foldlog.content import Media, Reading, Text
 from foldlog.frames import Count, clip, fair_share
 from foldlog.jsonio import Json
 from foldlog.session import Node
 
 MIN_PIECE_TOKENS = 70  # about the size of the note that is left in its place
+_NAMES_SHARE = 0.25
 
 
 class Shortened(NamedTuple):
     message: Json
+    reading: Reading
     weight: int
 
 
 class Shortener:
     """Always works from the original, so a second shortening leaves one note and not two."""
 
-    def __init__(self, weigh: Callable[[Reading], int], count: Count, *, can_recall: bool) -> None:
+    def __init__(self, weigh: Callable[[Reading], int], count: Count, can_recall: bool) -> None:
         self._weigh, self._count, self._can_recall = weigh, count, can_recall
 
     def shorten(
@@ -55,16 +58,21 @@ class Shortener:
             return text
 
         changed = [(node, message) for node, message in visit(cut_down) if message != originals[node.seq].message]
-        return {node.seq: Shortened(message, self._weigh(node.dialect.read(message))) for node, message in changed}
+        read = [(node.seq, message, node.dialect.read(message)) for node, message in changed]
+        return {seq: Shortened(message, reading, self._weigh(reading)) for seq, message, reading in read}
 
     def _in_place_of(self, piece: Text | Media, tokens: int, node: Node) -> str:
         if isinstance(piece, Media):
             return f"[foldlog: {piece.kind} left out to fit the window; kept under id {node.recall_id}]"
-        where = "history_read has them under" if self._can_recall else "kept under"
+        where = f"{'history_read has them' if self._can_recall else 'kept'} under id {node.recall_id}"
+        text, names = piece.text, ""
 
         def gap(start: int, end: int) -> str:
-            return (
-                f"\n[foldlog: {end - start} characters left out after the first {start}; {where} id {node.recall_id}]\n"
-            )
+            return f"\n[foldlog: {end - start} characters left out after the first {start}; {where}{names}]\n"
 
-        return clip(piece.text, tokens, self._count, gap)
+        share = int((tokens - MIN_PIECE_TOKENS) * _NAMES_SHARE)
+        if listed := share > 0 and names_missing_from(
+            clip(text, tokens - share, self._count), text, share, self._count
+        ):
+            names = f". Names in them: {listed}"
+        return clip(text, tokens, self._count, gap)

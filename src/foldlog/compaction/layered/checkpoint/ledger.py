@@ -3,10 +3,10 @@
 import threading
 from collections.abc import Sequence
 
-from foldlog.compaction.checkpoint.actions import Actions
-from foldlog.compaction.checkpoint.names import ARGUMENT, RESULT, STATED, Names
-from foldlog.compaction.checkpoint.statements import Statements
-from foldlog.compaction.checkpoint.words import Words
+from foldlog.compaction.layered.checkpoint.actions import Actions
+from foldlog.compaction.layered.checkpoint.names import ARGUMENT, RESULT, STATED, Names
+from foldlog.compaction.layered.checkpoint.statements import Statements
+from foldlog.compaction.layered.checkpoint.words import Words
 from foldlog.content import Opaque, Reasoning, Text, ToolCall, ToolResult, text_of
 from foldlog.session import Node
 from foldlog.session.events import CHECKPOINT_OPENING

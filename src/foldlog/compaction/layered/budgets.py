@@ -9,8 +9,8 @@ from foldlog.meter.meter import Size
 
 MAX_REPLY_TOKENS = 4096
 MARGIN = 0.05  # of the window, for the estimate's error
-THRESHOLD = 0.85  # of the span
-DRAFT_MARK = 0.68
+THRESHOLD = 0.8  # of the span
+DRAFT_MARK = 0.64
 AFTER_OVERFLOW = 0.8  # of what was refused
 MIN_SPAN = 1500  # a budget below this would fold at every step
 MAX_MEDIA_BYTES = 28_000_000  # Anthropic refuses a body of 32 MB
@@ -50,7 +50,7 @@ class Budgets(NamedTuple):
             summary=_taper(span, 0.045, 0.02),
             words=_taper(span, 0.16, 0.1),
             actions=_taper(span, 0.03, 0.012),
-            names=_taper(span, 0.19, 0.09),
+            names=_taper(span, 0.18, 0.08),
         )
 
     def weight(self, size: Size) -> int:

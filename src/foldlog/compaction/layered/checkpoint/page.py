@@ -4,9 +4,9 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from foldlog.compaction.budgets import Shares
-from foldlog.compaction.checkpoint.ledger import Ledger
-from foldlog.compaction.drafts import Story
+from foldlog.compaction.layered.budgets import Shares
+from foldlog.compaction.layered.checkpoint.ledger import Ledger
+from foldlog.compaction.layered.drafts import Story
 from foldlog.content import Reading, text_of
 from foldlog.frames import Count, clip, inert
 from foldlog.meter.meter import MESSAGE_TOKENS
@@ -80,10 +80,13 @@ def _full_page(contents: Contents, shares: Shares, room: int, count: Count) -> t
     inherited = section(_INHERITED, _inherited(ledger.inherited, min(shares.words, room // 2), count))
     summary = _summary(contents, int(shares.summary * squeeze), room // 2, count)
     recap = section(_SUMMARY, summary)
-    actions = section(_ACTIONS, ledger.actions.render(min(max(int(shares.actions * squeeze), 80), room // 2), count))
+    root = ledger.actions.root()
+    actions_share = min(max(int(shares.actions * squeeze), 400), room // 3)
+    actions = section(_ACTIONS + root.legend, ledger.actions.render(root, actions_share, count))
     on_page = "\n".join([words, inherited, recap, actions, *(text_of(message.blocks) for message in contents.tail)])
-    names_share = min(shares.names, room) - count(_NAMES) - 2
-    names = section(_NAMES, ledger.names.render(ledger.number, on_page, names_share, count))
+    heading = _NAMES if actions else _NAMES + root.legend
+    names_share = min(shares.names, room) - count(heading) - 2
+    names = section(heading, ledger.names.render(ledger.number, on_page, root, names_share, count))
     parts = [preface, pins_section(contents.pins).rstrip(), inherited, recap, words, actions, names, footer]
     return summary, "\n".join([CHECKPOINT_OPENING, "\n\n".join(filter(None, parts)), CHECKPOINT_CLOSING])
 

@@ -1,0 +1,83 @@
+"""One conversation at one pre-step check: its settings, its surface and how full it is."""
+
+import time
+from typing import TYPE_CHECKING
+
+from foldlog.compaction.layered.budgets import measure
+from foldlog.compaction.layered.checkpoint import Ledger, pins_section
+from foldlog.compaction.layered.drafts import Drafter
+from foldlog.compaction.layered.ladder import Ladder
+from foldlog.compaction.layered.shorten import Shortener
+from foldlog.compaction.service import CompactContext
+from foldlog.errors import require_texts
+from foldlog.recall import SEARCH, is_tool
+from foldlog.session import Node, Session
+
+if TYPE_CHECKING:
+    from foldlog.compaction.layered.backend import LayeredCompaction
+
+
+class Memo:
+    """What is kept between the checks of one conversation. All of it can be made again from the log."""
+
+    def __init__(self, session: Session) -> None:
+        self.ledger, self.drafter = Ledger(), Drafter(session)
+        self.scanned = -1  # the last seq searched for a call of the compact tool
+
+
+class Situation:
+    def __init__(self, backend: "LayeredCompaction", session: Session, context: CompactContext, memo: Memo) -> None:
+        self.backend, self.session, self.context, self.memo = backend, session, context, memo
+        self.began, self.count = time.perf_counter(), backend.meter.count
+        self.summarizer = context.summarizer or backend.summarizer
+        self.pins: list[str] = []
+        if context.pins:
+            require_texts("pins", context.pins)
+            self.pins = [pin for pin in dict.fromkeys(context.pins) if pin.strip()]
+        ask_server = self.summarizer.served_window if self.summarizer else None
+        self.window = context.window or backend.windows.find(context.model, ask_server)
+        self.calibration = backend.meter.calibration(session, context.model)
+        self.measure()
+
+    def measure(self) -> None:
+        """Call it again whenever the surface may have changed."""
+        self.nodes = nodes = self.session.surface.nodes
+        self.checkpoint = nodes[0] if nodes and nodes[0].is_checkpoint else None
+        self.folded = self.checkpoint.number if self.checkpoint else 0
+        self.pins_shown = pins_in(self.checkpoint) if self.checkpoint else []
+        self.tally = self.backend.meter.tally(self.session)
+        self.budgets = measure(
+            self.tally,
+            self.calibration,
+            self.session.surface.generation,
+            self.context,
+            window=self.window,
+            budget=self.backend.budget,
+            pins=self.count(pins_section(self.pins)) if self.pins else 0,
+            pins_on_surface=self.count(pins_section(self.pins_shown)) if self.pins_shown else 0,
+        )
+
+    @property
+    def fixed(self) -> int:
+        return self.tally.system_tokens + self.tally.tool_tokens
+
+    @property
+    def request_tokens(self) -> int:
+        return round(self.calibration.predict(self.fixed + self.tally.tokens, self.session.surface.generation))
+
+    @property
+    def can_recall(self) -> bool:
+        return any(is_tool(name, SEARCH) for name in self.tally.tool_names)
+
+    def size(self, nodes: list[Node]) -> int:
+        return sum(self.tally.size(node).tokens for node in nodes)
+
+    def ladder(self) -> Ladder:
+        budgets, meter = self.budgets, self.backend.meter
+        shortener = Shortener(lambda message: budgets.weight(meter.size(message)), self.count, self.can_recall)
+        return Ladder(self.nodes, self.tally, budgets, shortener, self.backend.protected_tools)
+
+
+def pins_in(node: Node) -> list[str]:
+    pins: list[str] = node.event.data.get("checkpoint", {}).get("pins", [])
+    return pins

@@ -7,6 +7,7 @@ import math
 import os
 import re
 import sys
+from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -14,7 +15,7 @@ from uuid import UUID
 
 from foldlog import jsonio
 from foldlog.dialects.agent_logs import request_from_log
-from foldlog.errors import InputError
+from foldlog.errors import InputError, SettingError
 from foldlog.jsonio import Json
 
 MAX_BYTES = 256 << 20
@@ -27,13 +28,22 @@ def read_request(path: str, *, whole: bool = False) -> Json | list[Any]:
 
     With `whole`, an agent's log gives also what the agent itself compacted away.
     """
-    name = "stdin" if path == "-" else path if path.isprintable() else repr(path)
+    name = name_of(path)
     try:
         return _parse(_read_text(path), path, name, whole)
     except OSError as error:
         raise InputError(f"{name}: {error.strerror or error}") from None
     except ValueError as error:
         raise InputError(f"{name}: {error}") from None
+
+
+def name_of(path: str) -> str:
+    return "stdin" if path == "-" else path if path.isprintable() else repr(path)
+
+
+def refuse_overwrite(output: Path | None, inputs: Iterable[str]) -> None:
+    if output and output.exists() and any(os.path.exists(path) and output.samefile(path) for path in inputs):
+        raise SettingError(f"{output}: the output would overwrite the input")
 
 
 def _read_text(path: str) -> str:

@@ -2,6 +2,10 @@
 
 import re
 from functools import lru_cache
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from genai_prices.types import ModelInfo
 
 CLAUDE = 1.3
 CLAUDE_SINCE_4_7 = 1.7
@@ -32,10 +36,9 @@ def family_scale(model: str | None) -> float:
     return next((scale for family, scale in _OTHER_FAMILIES.items() if family in name), 1.0)
 
 
-@lru_cache(maxsize=256)
-def table_window(model: str) -> int | None:
-    """The most input that this hosted model takes, or None for a name that the table does not know."""
-    name = _BEDROCK_REVISION.sub("", _ROUTE.sub("", model.lower(), count=1))
+def table_entry(model: str) -> "ModelInfo | None":
+    """What genai-prices lists for this hosted model, or None for a name that it does not know."""
+    name = _bare_name(model)
     if ":" in name or "/" in name:  # a local model's tag or repository
         return None
 
@@ -45,9 +48,19 @@ def table_window(model: str) -> int | None:
         entry = calc_price(Usage(), name).model
     except LookupError:
         return None
-    if re.match(re.escape(entry.id) + r"(\d|-distill)", name):  # the table matches by prefix; this is another model
-        return None
-    window = entry.context_window or _MISSING.get(entry.id)
+    is_another_model = re.match(re.escape(entry.id) + r"(\d|-distill)", name)  # the table matches by prefix
+    return None if is_another_model else entry
+
+
+@lru_cache(maxsize=256)
+def table_window(model: str) -> int | None:
+    """The most input that this hosted model takes, or None for a name that the table does not know."""
+    entry, name = table_entry(model), _bare_name(model)
+    window = (entry.context_window or _MISSING.get(entry.id)) if entry else None
     if window and re.match(r"gpt-[5-9]", name):
         return _GPT_CHAT_WINDOW if "-chat" in name else _GPT_INPUT_LIMITS.get(window, window)
     return window
+
+
+def _bare_name(model: str) -> str:
+    return _BEDROCK_REVISION.sub("", _ROUTE.sub("", model.lower(), count=1))

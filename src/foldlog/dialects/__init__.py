@@ -16,7 +16,7 @@ __all__ = ["DIALECTS", "WIRE_DIALECTS", "Dialect", "detect", "dialect_named"]
 
 WIRE_DIALECTS = ("chat", "anthropic", "responses")
 # Each is a module of this folder with a `DIALECT`. Logs record these names, so they never change.
-DIALECTS = (*WIRE_DIALECTS,)
+DIALECTS = (*WIRE_DIALECTS, "langchain", "pydantic_ai")
 
 _PART_MARKS = {
     **dict.fromkeys(("input_text", "output_text", "input_image", "input_file"), "responses"),

@@ -8,6 +8,7 @@ from foldlog.errors import StoreError
 
 FORMAT_VERSION = 1
 MAX_PARAMETERS = 500
+BUSY_SECONDS = 10.0  # how long to wait for a lock or a connection
 
 # A fork owns its events from `base` on; the earlier ones are its parent's. `key` is never reused, so a worker that
 # still holds a deleted session cannot write into a new one with the same id.
@@ -46,11 +47,12 @@ class Transaction(Protocol):
 class Database(Protocol):
     """Safe across threads. Parameters are written `?`. Every failure is a `StoreError`."""
 
+    name: str  # for messages
     now: str  # SQL for the database's clock, in seconds: machines' own clocks may disagree
     is_shared: bool  # whether another process can write to it
 
     def run(self, sql: str, parameters: Sequence[Any] = ()) -> list[tuple[Any, ...]]:
-        """One statement, in a transaction of its own."""
+        """One statement that is safe to repeat, in a transaction of its own."""
 
     def transaction(self, *, exclusive: bool = False) -> AbstractContextManager[Transaction]:
         """`exclusive` keeps every other writer out."""
@@ -61,6 +63,9 @@ class Database(Protocol):
     def scrub(self) -> None:
         """Remove what traces of deleted rows the database can."""
 
+    def damage(self) -> list[str]:
+        """What the database's own check of its files finds."""
+
     def close(self) -> None: ...
 
 
@@ -70,8 +75,8 @@ def create_tables(transaction: Transaction, **types: str) -> None:
     transaction.run("INSERT INTO foldlog_format VALUES (?)", (FORMAT_VERSION,))
 
 
-def check_format(database: Database, name: str) -> None:
-    versions = [version for (version,) in database.run("SELECT version FROM foldlog_format")]
+def check_format(transaction: Transaction, name: str) -> None:
+    versions = [version for (version,) in transaction.run("SELECT version FROM foldlog_format")]
     if versions != [FORMAT_VERSION]:
         found = versions[0] if versions else "unknown"
         raise StoreError(f"{name} has store format {found}, and this foldlog reads {FORMAT_VERSION}: upgrade foldlog")

@@ -1,0 +1,29 @@
+"""The `--store` option that commands share, and the store that they use without it."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+StoreOption = Annotated[
+    str | None,
+    typer.Option(
+        "--store",
+        envvar="FOLDLOG_STORE",
+        help="A SQLite file or a postgresql:// URL. Default: store.db in your data folder.",
+        show_default=False,
+    ),
+]
+
+
+def default_path() -> Path:
+    from platformdirs import user_data_path
+
+    return user_data_path("foldlog", appauthor=False) / "store.db"
+
+
+def default_store() -> str:
+    """For a command that writes: the folder is made, and only its owner can enter it."""
+    path = default_path()
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return str(path)

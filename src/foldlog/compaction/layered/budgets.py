@@ -40,7 +40,7 @@ class Budgets(NamedTuple):
 
     @property
     def tail(self) -> int:
-        return _taper(self.span, 0.09, 0.07)
+        return _taper(self.span, 0.09, 0.06)
 
     @property
     def shares(self) -> Shares:
@@ -50,7 +50,7 @@ class Budgets(NamedTuple):
             summary=_taper(span, 0.045, 0.02),
             words=_taper(span, 0.16, 0.1),
             actions=_taper(span, 0.03, 0.012),
-            names=_taper(span, 0.18, 0.08),
+            names=_taper(span, 0.17, 0.07),
         )
 
     def weight(self, size: Size) -> int:
@@ -92,7 +92,11 @@ def measure(
     if context.overflowed:
         load = tally.tokens - pins_on_surface
         room = limit = min(limit, int(AFTER_OVERFLOW * load))
-    span = room if budget is None else min(room, max(int(budget / scale) - fixed - pins, budget // 4, MIN_SPAN))
+    span = (
+        room
+        if budget is None
+        else min(room, max(int((1 - MARGIN) * budget / scale) - fixed - pins, budget // 4, MIN_SPAN))
+    )
     tokens_per_byte = limit / MAX_MEDIA_BYTES if tally.media_bytes > THRESHOLD * MAX_MEDIA_BYTES else 0.0
     load = max(load, tally.media_bytes * tokens_per_byte)
     return Budgets(load, limit, span, int(window / scale), pins_on_surface, tokens_per_byte)

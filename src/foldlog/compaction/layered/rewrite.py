@@ -31,11 +31,18 @@ def rewrite(now: Situation, plan: Plan, reason: Reason, drafter: Drafter | None 
 
 
 def _fold(now: Situation, plan: Plan, head: list[Node], story: Story, *, summary_failed: bool) -> CompactionResult:
-    tail = [plan.shortened.get(node.seq, node).reading for node in now.nodes[plan.cut :]]
-    dropped = len(survivors(head)) - len(plan.carried)
+    tail = now.nodes[plan.cut :]
     with now.memo.ledger.lock:
         contents = Contents(
-            _ledger(now, head), head[-1], story, summary_failed, now.pins, tail, dropped, now.can_recall
+            ledger=_ledger(now, head),
+            last=head[-1],
+            story=story,
+            summary_failed=summary_failed,
+            pins=now.pins,
+            tail=[plan.shortened.get(node.seq, node).reading for node in tail],
+            shortened=[Node(node.last) for node in tail if node.seq in plan.shortened or node.event.replace],
+            dropped_context=len(survivors(head)) - len(plan.carried),
+            can_recall=now.can_recall,
         )
         summary, text = build_checkpoint(contents, now.budgets.shares, plan.allowance, now.count)
     scale = now.calibration.scale

@@ -64,12 +64,9 @@ class Actions:
         action.times += earlier.times if earlier else 0
         self._actions[tool, detail] = self._open[call.id] = action
         self._totals[tool] += 1
-        parameters = self._parameters.setdefault(tool, {})
-        if isinstance(arguments, dict) and len(parameters) < _PARAMETERS:
-            parameters.update(dict.fromkeys(arguments))
         if len(self._actions) > _KEPT:
             del self._actions[next(iter(self._actions))]
-        return action, "\n".join(_leaves(arguments))
+        return action, "\n".join(_leaves(arguments, self._parameters.setdefault(tool, {})))
 
     def add_result(self, result: ToolResult, text: str) -> str:
         """Returns the subject of the call that it answers."""
@@ -134,10 +131,13 @@ def _describe(arguments: Any) -> tuple[str, str]:
     return "", one_line(", ".join(f"{key}={' '.join(_leaves(v))[:60]}" for key, v in arguments.items()), _DETAIL)
 
 
-def _leaves(value: Any) -> list[str]:
+def _leaves(value: Any, keys: dict[str, None] | None = None) -> list[str]:
+    """The values as text. The first few keys met on the way are added to `keys`."""
     found, waiting = [], [value]
     while waiting:
         item = waiting.pop()
+        if isinstance(item, dict) and keys is not None and len(keys) < _PARAMETERS:
+            keys.update(dict.fromkeys(item))
         if isinstance(item, dict | list):
             waiting += reversed(item.values() if isinstance(item, dict) else item)
         elif item is not None:

@@ -1,18 +1,21 @@
 """Paths, identifiers and ids: what a model must see to write again, ranked by use and recency for their size."""
 
+import copy
 import heapq
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from functools import cache
 from itertools import chain
 
 from foldlog.compaction.layered.checkpoint.root import Root
+from foldlog.content import text_of
 from foldlog.frames import Count
+from foldlog.session import Node
 
 # What one mention is worth, by where it is.
 ARGUMENT, STATED, RESULT = 3.0, 1.5, 1.0
-AGE_OFFSET, AGE_POWER, USE_POWER = 10, 1.0, 0.6
+_AGE_OFFSET = 10  # messages
 
 _CALL_WIDTH = 44
 _TABLE_ROWS, _TABLE_ENDS = 40, 3
@@ -78,9 +81,17 @@ class Names:
         if len(seen) > 2 * _MAX_NAMES:
             self._seen = {name: seen[name] for name in self._ranked(number, _MAX_NAMES)}
 
+    def with_those_of(self, originals: Sequence[Node]) -> "Names":
+        """A copy that also knows the names of messages which stay in the tail, but shortened."""
+        names = copy.copy(self)
+        names._seen = dict(self._seen) if originals else self._seen
+        for node in originals:
+            names.add(node.number, text_of(node.reading.blocks), ARGUMENT, f"#{node.number}, shortened below")
+        return names
+
     def _ranked(self, now: int, most: int) -> list[str]:
         worth = {
-            name: use**USE_POWER / (now - last + AGE_OFFSET) ** AGE_POWER / (len(name) + 6)
+            name: use**0.5 / (max(now - last, 0) + _AGE_OFFSET) / (len(name) + 6)
             for name, (use, last, _, _) in self._seen.items()
         }
         return heapq.nlargest(most, worth, key=worth.__getitem__)

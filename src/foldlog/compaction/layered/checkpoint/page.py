@@ -39,6 +39,7 @@ class Contents(NamedTuple):
     summary_failed: bool
     pins: Sequence[str]
     tail: Sequence[Reading]  # what the model will see after the checkpoint
+    shortened: Sequence[Node]  # the originals of what is shortened there
     dropped_context: int
     can_recall: bool
 
@@ -86,7 +87,8 @@ def _full_page(contents: Contents, shares: Shares, room: int, count: Count) -> t
     on_page = "\n".join([words, inherited, recap, actions, *(text_of(message.blocks) for message in contents.tail)])
     heading = _NAMES if actions else _NAMES + root.legend
     names_share = min(shares.names, room) - count(heading) - 2
-    names = section(heading, ledger.names.render(ledger.number, on_page, root, names_share, count))
+    known = ledger.names.with_those_of(contents.shortened)
+    names = section(heading, known.render(ledger.number, on_page, root, names_share, count))
     parts = [preface, pins_section(contents.pins).rstrip(), inherited, recap, words, actions, names, footer]
     return summary, "\n".join([CHECKPOINT_OPENING, "\n\n".join(filter(None, parts)), CHECKPOINT_CLOSING])
 

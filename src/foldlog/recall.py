@@ -1,23 +1,22 @@
 """Searching and reading the originals behind a recall id. There is no index: a search is one pass over the bytes."""
 
-import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from foldlog.content import text_of
 from foldlog.errors import RecallError
 from foldlog.frames import inert
-from foldlog.jsonio import Json, decode, encode
+from foldlog.jsonio import Json, decode
 from foldlog.session import Node, Session
 from foldlog.stores import Store
-from foldlog.stores.journal import dump_event, load_event
+from foldlog.stores.records import dump_event, load_event
+from foldlog.stores.scan import Scan
 
 MAX_HITS, DEFAULT_HITS = 20, 8
 MAX_PAGE, DEFAULT_PAGE = 16_000, 4_000
 MAX_QUERY = 1_000
 _AROUND = 100
-_ENOUGH = 5  # matches; beyond that a message is only longer, not more to the point
 _ID = re.compile(r"[0-9a-f]{32}")
 
 
@@ -91,13 +90,10 @@ class Recall:
 
     def history_search(self, id: str, query: str, limit: int = DEFAULT_HITS) -> list[Hit]:
         """The messages with the most matches first, then the newest."""
-        return search(self._originals(id), query, limit)
+        return [hit for hit, _ in search(self.originals(id), query, limit)]
 
     def history_read(self, id: str, message: int | None = None, offset: int = 0, limit: int = DEFAULT_PAGE) -> Page:
-        bodies = self._originals(id, _whole("message", message, 1) if message is not None else "last")
-        if not bodies:
-            raise RecallError(f"there is no message #{message} under id {id}")
-        node = Node(load_event(bodies[-1]))
+        node = self.original(id, message)
         text, start = text_of(node.reading.blocks), _whole("offset", offset, 0)
         page = text[start : start + min(_whole("limit", limit, 1), MAX_PAGE)]
         return Page(node.number, node.reading.role, page, start, len(text))
@@ -115,7 +111,14 @@ class Recall:
         except RecallError as error:
             return f"Error: {error}"
 
-    def _originals(self, id: str, which: int | str | None = None) -> list[bytes]:
+    def original(self, id: str, message: int | None = None) -> Node:
+        """The one with that number, or else the id's own."""
+        for body in self.originals(id, "last" if message is None else _whole("message", message, 1)):
+            return Node(load_event(body))
+        raise RecallError(f"there is no message #{message} under id {id}")
+
+    def originals(self, id: str, which: int | str | None = None) -> Iterable[bytes]:
+        """Encoded, the newest first: all of them, the last, or the one with a number."""
         id = id.strip().lower() if isinstance(id, str) else ""
         if not _ID.fullmatch(id):
             raise RecallError("an id is the 32 hexadecimal digits that a checkpoint or a shortened message gives")
@@ -124,57 +127,26 @@ class Recall:
             if last := next((event for event in events if event.data["chain"] == id), None):
                 number = last.data["number"]
                 wanted = range(1, number + 1) if which is None else [number if which == "last" else which]
-                return [dump_event(event) for event in events[:number] if event.data["number"] in wanted]
+                return (dump_event(event) for event in reversed(events[:number]) if event.data["number"] in wanted)
         elif found := self._source.locate([bytes.fromhex(id)]):
             journal, seq = found[1]
             if which is None:
-                return journal.bodies("e.number IS NOT NULL", (), seq + 1)
+                return journal.originals_backwards(0, seq + 1)
             column, value = ("seq", seq) if which == "last" else ("number", which)
             return journal.bodies(f"e.{column} = ?", (value,), seq + 1)
         raise RecallError(f"nothing is stored under id {id}")
 
 
-def search(bodies: list[bytes], query: str, limit: int = DEFAULT_HITS) -> list[Hit]:
-    """Search stored originals, given oldest first."""
+def search(bodies: Iterable[bytes], query: str, limit: int = DEFAULT_HITS) -> list[tuple[Hit, Node]]:
+    """Search stored originals, given newest first."""
     if not isinstance(query, str) or not 0 < len(query) <= MAX_QUERY:
         raise RecallError(f"query must be text of 1 to {MAX_QUERY} characters")
-    limit = min(_whole("limit", limit, 1), MAX_HITS)
-    # A call's arguments are JSON text, so there the query stands escaped.
-    forms = list(dict.fromkeys([query, _escaped(query).decode(), json.dumps(query)[1:-1]]))
-    pattern = re.compile("|".join(map(re.escape, forms)), re.IGNORECASE)
-    hits: list[Hit] = []
-    for most, index in _candidates(bodies, forms):
-        if len(hits) >= limit and (most, index + 1) < _rank(hits[-1]):
-            break
-        node = Node(load_event(bodies[index]))
-        text = text_of(node.reading.blocks)
-        if first := pattern.search(text):
-            snippet = text[max(0, first.start() - _AROUND) : min(first.end(), first.start() + _AROUND) + _AROUND]
-            hits.append(Hit(node.number, node.reading.role, len(pattern.findall(text)), first.start(), snippet))
-            hits = sorted(hits, key=_rank, reverse=True)[:limit]
-    return hits
-
-
-def _rank(hit: Hit) -> tuple[int, int]:
-    return min(hit.matches, _ENOUGH), hit.message
-
-
-def _candidates(bodies: list[bytes], forms: list[str]) -> list[tuple[int, int]]:
-    """An upper bound on the matches in each body that may have one, best first, without decoding any."""
-    # Blocks are joined by line ends and a call is shown as name(arguments), which the stored JSON does not hold.
-    needles = {max(map(_escaped, re.split(r"[\n()]", form)), key=len).decode().lower() for form in forms}
-    is_caseless = all(c.isascii() or c.upper() == c for needle in needles for c in needle)
-    if is_caseless:
-        patterns = [needle.encode() for needle in needles]
-        counts = [sum(map(body.lower().count, patterns)) for body in bodies]
-    else:
-        folded = [needle.casefold() for needle in needles]
-        counts = [sum(map(body.decode().casefold().count, folded)) for body in bodies]
-    return sorted(((min(count, _ENOUGH), index) for index, count in enumerate(counts) if count), reverse=True)
-
-
-def _escaped(text: str) -> bytes:
-    return encode(text)[1:-1]
+    scan, found = Scan(query), []
+    for node, text in scan.best(bodies, min(_whole("limit", limit, 1), MAX_HITS)):
+        start, end = next(scan.pattern.finditer(text)).span()
+        snippet = text[max(0, start - _AROUND) : min(end, start + _AROUND) + _AROUND]
+        found.append((Hit(node.number, node.reading.role, len(scan.pattern.findall(text)), start, snippet), node))
+    return found
 
 
 def _whole(name: str, value: Any, minimum: int) -> int:

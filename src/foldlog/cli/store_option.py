@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from foldlog.stores import Store, open_store
+
 StoreOption = Annotated[
     str | None,
     typer.Option(
@@ -27,3 +29,8 @@ def default_store() -> str:
     path = default_path()
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     return str(path)
+
+
+def existing_store(location: str | None) -> Store:
+    """For a command that has nothing to add: it makes no file, folder or table."""
+    return open_store(location or default_path(), create=False)

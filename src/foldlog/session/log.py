@@ -9,7 +9,7 @@ import copy
 import os
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import msgspec
@@ -17,7 +17,7 @@ import msgspec
 from foldlog.content import Reading
 from foldlog.dialects import Dialect, detect, dialect_named
 from foldlog.dialects.identity import canonical, chain_link, chain_root, digest
-from foldlog.errors import InputError, SessionBusyError, SessionError
+from foldlog.errors import ConflictError, InputError, SessionBusyError, SessionError, StoreError
 from foldlog.jsonio import Json, plain
 from foldlog.session.events import STRIP_REASONING, SURFACE_TYPES, Event, Journal, MemoryJournal, type_for
 from foldlog.session.layout import Slot, layout
@@ -96,17 +96,28 @@ class Session:
     # Turns and steps
 
     def start_turn(self) -> None:
-        if not self.journal.hold(wait=True):
-            raise SessionBusyError(f"session {self.id} has an open turn in another live process")
         if self.state.in_turn and self._opened_here:
             raise SessionError("a turn is already open")
-        self.catch_up()
-        self._repair()
-        self.append("turn/start", {"turn": self.state.turns + 1})
+        if not self.journal.hold(wait=True):
+            raise SessionBusyError(f"session {self.id} has an open turn in another live process")
+        try:
+            self.catch_up()
+            self._repair()
+            self.append("turn/start", {"turn": self.state.turns + 1})
+        except BaseException:
+            self._let_go()
+            raise
         self._opened_here = True
 
     def end_turn(self, reason: str = "completed") -> None:
         self.append("turn/end", {"turn": self.state.turns, "reason": reason})
+        self.after_commit(self._release_if_closed)
+
+    def _release_if_closed(self) -> None:
+        if not self.state.in_turn:  # the same batch may have begun another
+            self._let_go()
+
+    def _let_go(self) -> None:
         self._opened_here = False
         self.journal.release()
 
@@ -122,11 +133,13 @@ class Session:
         self.start_turn()
         try:
             yield
+            self.end_turn()
         except BaseException:
             self._opened_here = False
-            self.repair()
+            with suppress(StoreError):  # the next turn repairs it, and the caller needs the first error
+                self.repair()
+            self._let_go()
             raise
-        self.end_turn()
 
     @contextmanager
     def atomic_turn(self) -> Iterator[None]:
@@ -240,10 +253,12 @@ class Session:
             yield
             if events:
                 rewritten = self.surface.generation != generation
-                self.journal.write(events, self._snapshot() if rewritten else None, self._links)
-        except BaseException:
+                self.journal.write(events, self.snapshot() if rewritten else None, self._links)
+        except BaseException as error:
             if events:
                 self.state, self.surface = state, Surface(nodes[:count], generation)
+            if isinstance(error, ConflictError):  # the turn is lost; the next one begins by catching up
+                self._let_go()
             raise
         finally:
             on_commit, self._batch, self._links, self._on_commit = self._on_commit, None, [], []
@@ -276,7 +291,8 @@ class Session:
             self.surface = Surface(restore(snapshot["surface"], self.journal.pick), snapshot["generation"])
         self.catch_up()
 
-    def _snapshot(self) -> Json:
+    def snapshot(self) -> Json:
+        """All that an open needs in place of the events so far."""
         state = msgspec.structs.asdict(self.state)
         return {"state": state, "surface": self.surface.snapshot(), "generation": self.surface.generation}
 

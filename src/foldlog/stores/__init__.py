@@ -2,7 +2,7 @@
 
 A `Database` (`sqlite`, `postgres`) supplies connections, transactions and errors; `journal` keeps one session's events,
 each as one of `records`; `lease` is the lock between processes; `removal` deletes a session and leaves its forks
-whole; `audit` checks logs; `archive` exports and imports them.
+whole; `scan` searches records; `audit` checks logs; `archive` exports and imports them.
 """
 
 import os

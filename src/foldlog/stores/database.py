@@ -11,7 +11,8 @@ MAX_PARAMETERS = 500
 BUSY_SECONDS = 10.0  # how long to wait for a lock or a connection
 
 # A fork owns its events from `base` on; the earlier ones are its parent's. `key` is never reused, so a worker that
-# still holds a deleted session cannot write into a new one with the same id.
+# still holds a deleted session cannot write into a new one with the same id. Sessions may hold the same chain hash,
+# each in a row of its own, so deleting one takes nothing from another.
 SCHEMA = """
 CREATE TABLE foldlog_format (version INTEGER NOT NULL);
 CREATE TABLE foldlog_sessions (
@@ -22,10 +23,13 @@ CREATE TABLE foldlog_events (
     session BIGINT NOT NULL, seq BIGINT NOT NULL, number BIGINT, body {bytes} NOT NULL, PRIMARY KEY (session, seq));
 CREATE TABLE foldlog_snapshots (
     session BIGINT NOT NULL, seq BIGINT NOT NULL, body {bytes} NOT NULL, PRIMARY KEY (session, seq));
-CREATE TABLE foldlog_chains (hash {bytes} PRIMARY KEY, session BIGINT NOT NULL, seq BIGINT NOT NULL) {clustered};
+CREATE TABLE foldlog_chains (
+    hash {bytes} NOT NULL, session BIGINT NOT NULL, seq BIGINT NOT NULL, PRIMARY KEY (hash, session)) {clustered};
+CREATE INDEX foldlog_chains_by_session ON foldlog_chains (session);
 CREATE TABLE foldlog_drafts (
     key TEXT PRIMARY KEY, session_id TEXT NOT NULL, created DOUBLE PRECISION NOT NULL, body {bytes} NOT NULL);
-CREATE TABLE foldlog_leases (key TEXT PRIMARY KEY, holder TEXT NOT NULL, expires DOUBLE PRECISION NOT NULL)
+CREATE TABLE foldlog_leases (
+    key TEXT PRIMARY KEY, session_id TEXT NOT NULL, holder TEXT NOT NULL, expires DOUBLE PRECISION NOT NULL) {clustered}
 """
 
 # The sessions that hold one session's log, each with the seq at which its share stops. Takes (limit, limit, key).
@@ -77,9 +81,12 @@ def create_tables(transaction: Transaction, **types: str) -> None:
 
 def check_format(transaction: Transaction, name: str) -> None:
     versions = [version for (version,) in transaction.run("SELECT version FROM foldlog_format")]
+    if len(versions) != 1:
+        raise StoreError(f"{name} is damaged: it does not say which store format it has")
     if versions != [FORMAT_VERSION]:
-        found = versions[0] if versions else "unknown"
-        raise StoreError(f"{name} has store format {found}, and this foldlog reads {FORMAT_VERSION}: upgrade foldlog")
+        raise StoreError(
+            f"{name} has store format {versions[0]}, and this foldlog reads {FORMAT_VERSION}: upgrade foldlog"
+        )
 
 
 def placeholders(values: Sequence[Any]) -> str:

@@ -1,21 +1,23 @@
 """One session's events in a database. Nothing is written, not even its row, until it logs something."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from foldlog import jobs
-from foldlog.errors import ConflictError, StoreError
-from foldlog.jsonio import Json, decode, encode
+from foldlog.errors import ConflictError
+from foldlog.jsonio import Json, encode
 from foldlog.session import Event
 from foldlog.stores import lease
 from foldlog.stores.database import LINEAGE, Transaction, batches, placeholders
+from foldlog.stores.records import dump_event, load_event, load_json
 
 if TYPE_CHECKING:
     from foldlog.stores.store import Store
 
 _END = 1 << 62
-_EVENTS = LINEAGE + "SELECT e.seq, e.body FROM line JOIN foldlog_events e ON e.session = line.key AND e.seq < line.stop"
+_SCAN_EVENTS = 2000
+_EVENTS = "line JOIN foldlog_events e ON e.session = line.key AND e.seq < line.stop"
 
 
 class StoredJournal:
@@ -24,7 +26,7 @@ class StoredJournal:
     def __init__(self, store: "Store", id: str, key: int | None, parent: int | None = None, base: int = 0) -> None:
         self.store, self.id, self.key = store, id, key
         self._database, self._parent, self._base = store.database, parent, base
-        self._turn = lease.Lease(store.database, f"turn:{id}")
+        self._turn = lease.Lease(store.database, f"turn:{id}", id)
 
     def read(self, start: int, stop: int | None = None) -> list[Event]:
         if self.key is not None and stop is None:
@@ -49,8 +51,30 @@ class StoredJournal:
 
     def bodies(self, condition: str, parameters: Sequence[Any] = (), stop: int | None = None) -> list[bytes]:
         """Encoded events in order, inherited ones included."""
-        rows = self._in_lineage(f"{_EVENTS} AND {condition}", parameters, stop)
+        rows = self._in_lineage(f"{LINEAGE} SELECT e.seq, e.body FROM {_EVENTS} AND {condition}", parameters, stop)
         return [body for _, body in sorted(rows)]
+
+    def originals_backwards(self, start: int, stop: int) -> Iterator[bytes]:
+        """Encoded, and fetched a few at a time: memory stays small, and writers get their turn."""
+        for end in range(stop, start, -_SCAN_EVENTS):
+            yield from reversed(self.bodies("e.seq >= ? AND e.number > 0", (max(start, end - _SCAN_EVENTS),), end))
+
+    def next_original(self, seq: int) -> int | None:
+        rows = self._in_lineage(
+            LINEAGE + "SELECT min((SELECT e.seq FROM foldlog_events e WHERE e.session = line.key"
+            " AND e.seq > ? AND e.seq < line.stop AND e.number > 0 ORDER BY e.seq LIMIT 1)) FROM line",
+            (seq,),
+        )
+        return rows[0][0] if rows else None
+
+    def links(self, *, inherited: bool) -> list[tuple[bytes, int]]:
+        """The chain hashes that lead into this session, each with its seq."""
+        rows = self._in_lineage(
+            LINEAGE + "SELECT c.seq, c.hash FROM line JOIN foldlog_chains c ON c.session = line.key"
+            " AND c.seq < line.stop AND (? OR line.key = ?)",
+            (inherited, self.key),
+        )
+        return [(chain, seq) for seq, chain in sorted(set(rows))]
 
     def snapshot(self) -> Json | None:
         rows = self._in_lineage(
@@ -70,12 +94,12 @@ class StoredJournal:
         rows = [(event.seq, event.data["number"] if event.is_original else None, dump_event(event)) for event in events]
         last = events[-1].seq
         with self._database.transaction() as transaction:
-            key = self._claim(transaction, events[0].seq, last + 1, events[-1].time)
+            key = self._claim(transaction, events[0], events[-1])
             transaction.run_many("INSERT INTO foldlog_events VALUES (?, ?, ?, ?)", [(key, *row) for row in rows])
             if links:
                 transaction.run_many(
                     "INSERT INTO foldlog_chains VALUES (?, ?, ?)"
-                    " ON CONFLICT (hash) DO UPDATE SET session = excluded.session, seq = excluded.seq",
+                    " ON CONFLICT (hash, session) DO UPDATE SET seq = excluded.seq",
                     [(chain, key, seq) for chain, seq in links],
                 )
             if snapshot:
@@ -83,12 +107,14 @@ class StoredJournal:
         self.key = key
         self.store.wrote(sum(len(body) for _, _, body in rows), self.id)
 
-    def _claim(self, transaction: Transaction, expected: int, length: int, now: float) -> int:
-        """The compare of compare-and-append."""
+    def _claim(self, transaction: Transaction, first: Event, last: Event) -> int:
+        """The compare of compare-and-append. It also fails while somebody else holds the turn."""
         if self.key is not None:
             claimed = transaction.run(
-                "UPDATE foldlog_sessions SET length = ?, updated = ? WHERE key = ? AND length = ? RETURNING key",
-                (length, now, self.key, expected),
+                "UPDATE foldlog_sessions SET length = ?, updated = ? WHERE key = ? AND length = ? AND NOT EXISTS"
+                f" (SELECT 1 FROM foldlog_leases l WHERE l.key = ? AND holder <> ? AND expires >= {self._database.now})"
+                " RETURNING key",
+                (last.seq + 1, last.time, self.key, first.seq, self._turn.key, self._turn.holder),
             )
         else:
             owner = None
@@ -103,10 +129,10 @@ class StoredJournal:
             claimed = transaction.run(
                 "INSERT INTO foldlog_sessions (id, parent, base, length, created, updated) VALUES (?, ?, ?, ?, ?, ?)"
                 " ON CONFLICT (id) DO NOTHING RETURNING key",
-                (self.id, owner, expected, length, now, now),
+                (self.id, owner, first.seq, last.seq + 1, first.time, last.time),
             )
         if not claimed:
-            raise ConflictError(f"another writer changed session {self.id}; nothing was written")
+            raise ConflictError(f"another writer holds, changed or deleted session {self.id}; nothing was written")
         key: int = claimed[0][0]
         return key
 
@@ -120,25 +146,9 @@ class StoredJournal:
             self.key = self.store.key_of(self.id)
         return True
 
+    def is_held(self) -> bool:
+        """Whether a live process has the turn."""
+        return bool(self.store.leased([self._turn.key]))
+
     def release(self) -> None:
         self._turn.release()
-
-
-def dump_event(event: Event) -> bytes:
-    fields = (event.type, event.seq, event.time, event.data)
-    return encode((*fields, event.replace, event.sources) if event.replace or event.sources else fields)
-
-
-def load_event(body: bytes) -> Event:
-    fields = load_json(body)
-    if len(fields) == 4:
-        return Event(*fields)
-    type, seq, logged, data, replace, sources = fields
-    return Event(type, seq, logged, data, replace and tuple(replace), tuple(sources))
-
-
-def load_json(body: bytes) -> Any:
-    try:
-        return decode(body)
-    except ValueError:
-        raise StoreError("the store is damaged: a record is not valid JSON") from None

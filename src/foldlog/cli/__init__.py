@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from foldlog.cli import compact
+from foldlog.cli import compact, mcp, recall, replay, report, run, serve, sessions, verify
 from foldlog.cli.terminal import printable
 from foldlog.errors import FoldlogError
 
@@ -17,6 +17,15 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.command()(compact.compact)
+app.command()(serve.serve)
+app.command(context_settings={"allow_interspersed_args": False})(run.run)
+app.command()(mcp.mcp)
+app.command()(replay.replay)
+app.command()(report.report)
+app.add_typer(sessions.app, name="sessions")
+app.command()(recall.search)
+app.command()(recall.read)
+app.command()(verify.verify)
 
 
 @app.callback()

@@ -38,8 +38,8 @@ def requests_of(request, fit):
     return [fit({**request, "messages": messages[:index]})["messages"] for index in replies]
 
 
-def size(messages):
-    return sum(Meter().size(dialect_named("chat").read(message)).tokens for message in messages)
+def size(messages, dialect="chat"):
+    return sum(Meter().size(dialect_named(dialect).read(message)).tokens for message in messages)
 
 
 @pytest.mark.parametrize("dialect", DIALECTS)
@@ -72,10 +72,24 @@ def test_sizes_and_cost_are_those_of_the_requests_that_a_compactor_sends(runs, p
     run = result[policy]
     assert result["cost_unit"] == "token equivalents"
     assert run["compactions"] == rewrites
-    assert run["peak_tokens"] == pytest.approx(max(map(size, sent)), rel=0.01)  # recall ids differ
-    assert run["input_cost"] == pytest.approx(cost, rel=0.01)
+    assert run["peak_tokens"] == max(map(size, sent))
+    assert run["input_cost"] == pytest.approx(cost)
     assert run["reply_cost"] == 5 * size(message for message in request["messages"] if message["role"] == "assistant")
     assert run["cost"] == pytest.approx(run["input_cost"] + run["reply_cost"] + run["summary_cost"])
+
+
+@pytest.mark.parametrize("thinking", ["adaptive", "enabled"])
+def test_thinking_and_late_instructions_count_only_while_they_are_sent(runs, tmp_path, thinking):
+    request = {"thinking": {"type": thinking}, "messages": recording(40, "anthropic")["messages"]}
+    for message in request["messages"][:-1]:
+        if message["role"] == "assistant":
+            message["content"].insert(0, {"type": "thinking", "thinking": "hmm " * 60, "signature": "c2ln"})
+    request["messages"].insert(3, {"role": "system", "content": "From now on, be brief. " * 20})
+    with Compactor(4000) as compactor:
+        sent = requests_of(request, compactor.fit)
+    assert runs(request, "--html", tmp_path / "page.html")["default"]["compactions"] > 1
+    totals = page_data(tmp_path / "page.html")[0]["runs"][-1]["totals"]
+    assert totals == [size(messages, "anthropic") for messages in sent]
 
 
 @pytest.mark.parametrize(("model", "words"), [("gpt-4o", 100), ("gpt-4", 100), ("gemini-2.5-pro", 250_000)])
@@ -181,7 +195,7 @@ def test_a_bad_file_is_named_and_the_others_are_still_played(tmp_path, bad, caus
     files = saved(tmp_path / "bad.json", bad), saved(tmp_path / "good.json", recording(2, model="gpt-4o"))
     code, out, err = foldlog("replay", *files, "--json")
     assert (code, [figures["file"] for figures in json.loads(out)]) == (1, [str(files[1])])
-    assert re.fullmatch(rf"foldlog: \S*bad.json: .*{cause}.*\n", err)
+    assert re.fullmatch(rf"foldlog: \S*bad.json: .*{cause}.*\nnothing was compacted.*\n", err)
     assert "secret" not in err
 
 

@@ -8,6 +8,8 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 from recordings import foldlog, recording, saved
 
+from foldlog import Compactor
+
 FLAGS = "disable-gpu disable-quic no-first-run disable-background-networking disable-component-update disable-sync"
 HOSTILE = (
     "</script><script>window.ran=1</script><!--<script><img src=x onerror='window.ran=1'>"
@@ -25,23 +27,29 @@ def browser():
 
 
 @pytest.fixture
-def show(browser, tmp_path):
-    """Opens the report of these recordings. Any error in the page, or request by it, fails the test."""
+def page(browser, tmp_path):
+    """Any error in the page, or request by it, fails the test."""
     page, faults, path = browser.new_page(), [], tmp_path / "report.html"
     page.set_default_timeout(20_000)
     page.on("pageerror", lambda error: faults.append(error))
     page.on("console", lambda message: faults.append(message.text))
     page.on("request", lambda request: request.url == path.as_uri() or faults.append(request.url))
+    yield page
+    page.close()
+    assert faults == []
 
-    def show(*requests, window=4000, name="talk"):
+
+@pytest.fixture
+def show(page, tmp_path):
+    path = tmp_path / "report.html"
+
+    def show(*requests, name="talk"):
         files = [saved(tmp_path / f"{name}{index}.json", request) for index, request in enumerate(requests)]
-        assert foldlog("replay", *files, "--window", window, "--html", path).code == 0
+        assert foldlog("replay", *files, "--window", 4000, "--html", path).code == 0
         page.goto(path.as_uri())
         return page
 
-    yield show
-    page.close()
-    assert faults == []
+    return show
 
 
 def test_hostile_text_stays_text(show):
@@ -156,13 +164,16 @@ def test_it_is_readable_in_light_and_dark_and_on_a_narrow_screen(show):
     assert page.locator("html, .sideways, .pane").evaluate_all(overflows) == [False] * 4
 
 
-def test_twenty_thousand_messages_make_a_small_document(show):
-    page = show(recording(9100, filler=""), window=64_000)
+def test_twenty_thousand_stored_messages_make_a_small_document(page, tmp_path):
+    with Compactor(8000, store=tmp_path / "store.db") as compactor:
+        compactor.fit(recording(9100, filler=""))
+    assert foldlog("report", "--store", tmp_path / "store.db", "-o", tmp_path / "report.html").code == 0
+    page.goto((tmp_path / "report.html").as_uri())
     expect(page.locator("#overview")).to_contain_text("20,021 messages")
     assert page.locator("*").count() < 3000
     assert len(page.locator("svg").inner_html()) < 200_000
     page.locator("#shadowed > button").click()
     expect(page.locator("#shadowed details")).to_have_count(400)
     expect(page.locator(":focus .number")).to_have_text("#201")
-    page.get_by_role("searchbox").fill("see module_700.py")
+    page.get_by_role("searchbox").fill("see module_7000.py")
     expect(page.locator("#shadowed details")).to_have_count(1)

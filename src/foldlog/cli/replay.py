@@ -64,6 +64,8 @@ def replay(
             pages.append(comparison)
         if not as_json:
             print_scores(comparison)
+    if figures and not any(run["compactions"] for file in figures for run in file["runs"]):
+        print("nothing was compacted; try a smaller --window, or a --budget", file=sys.stderr)
     if as_json:
         sys.stdout.buffer.write(encode(figures) + b"\n")
         sys.stdout.flush()

@@ -8,6 +8,7 @@ from foldlog.compaction import BasicCompaction, CompactContext, CompactionReport
 from foldlog.compactor.history import History
 from foldlog.dialects import detect, dialect_named
 from foldlog.dialects.envelope import Envelope, is_managed_by_server
+from foldlog.dialects.identity import chain_root
 from foldlog.errors import CompactionError, InputError, SummaryError
 from foldlog.meter import Meter, Windows
 from foldlog.report.items import Items
@@ -18,7 +19,7 @@ from foldlog.session import Session
 from foldlog.summarizers import Summarizer
 
 _FAILURES_TO_GIVE_UP = 3  # in a row, of a real summarizer
-_ROOT = bytes(16)  # so that two replays give the same recall ids
+_ROOT = chain_root("scope:")  # a Compactor's own, so that checkpoints are the same down to their ids
 
 
 @dataclass(frozen=True)

@@ -25,6 +25,7 @@ from foldlog.errors import (
     WindowError,
     WindowTooSmallError,
 )
+from foldlog.integrations.sdk import wrap
 from foldlog.recall import Recall
 from foldlog.session import Event, Session
 from foldlog.stores import Store, open_store
@@ -66,4 +67,5 @@ __all__ = [
     "WindowTooSmallError",
     "open_store",
     "tool_definitions",
+    "wrap",
 ]

@@ -4,9 +4,12 @@ import json
 import selectors
 import socket
 import threading
+import zlib
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote, urlsplit
+
+import httpx2
 
 from . import catalog
 from .refusals import Refused, envelope
@@ -74,8 +77,9 @@ class _Handler(BaseHTTPRequestHandler):
         if api is None:
             return self._send_json(404, envelope("chat", "Not found", 404))
         try:
-            body = {**json.loads(raw)}
-        except (ValueError, TypeError):
+            coding = {"content-encoding": self.headers.get("content-encoding", "identity")}
+            body = {**json.loads(httpx2.Response(200, headers=coding, content=raw).content)}
+        except (ValueError, TypeError, httpx2.DecodingError):
             return self._send_json(400, envelope(api, "The request body is not valid JSON."))
         if path in _COUNTERS:
             return self._send_json(200, {"input_tokens": provider.count(api, body)})
@@ -93,19 +97,27 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _reply(self, request, reply, whole):
         self._wait(reply.delay)
-        if reply.status != 200 or not request.stream:
-            data = json.dumps(whole or reply.error).encode()
-            request.sent += data[: len(data) // 2] if reply.die else data
-            self._begin(
-                reply.status, {"content-type": "application/json", "content-length": len(data), **reply.headers}
+        packer = zlib.compressobj(wbits=31) if self.server.provider.settings.gzip else None
+        headers = {**reply.headers, "content-encoding": "gzip"} if packer else reply.headers
+
+        def packed(data, is_last):
+            return (
+                packer.compress(data) + packer.flush(zlib.Z_FINISH if is_last else zlib.Z_SYNC_FLUSH)
+                if packer
+                else data
             )
+
+        if reply.status != 200 or not request.stream:
+            data = packed(json.dumps(whole or reply.error).encode(), True)
+            request.sent += data[: len(data) // 2] if reply.die else data
+            self._begin(reply.status, {"content-type": "application/json", "content-length": len(data), **headers})
             self.wfile.write(request.sent)
             self.close_connection |= bool(reply.die)
             return
         events = self.server.provider.events(request, reply, whole)
-        self._begin(200, {"content-type": "text/event-stream", "transfer-encoding": "chunked", **reply.headers})
-        for event in events[: len(events) // 2] if reply.die else events:
-            frame = _frame(event)
+        self._begin(200, {"content-type": "text/event-stream", "transfer-encoding": "chunked", **headers})
+        for number, event in enumerate(events[: len(events) // 2] if reply.die else events, 1):
+            frame = packed(_frame(event), number == len(events))
             request.sent += frame
             self.wfile.write(b"%x\r\n%s\r\n" % (len(frame), frame))
             self._wait(reply.event_delay)

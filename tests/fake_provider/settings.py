@@ -12,6 +12,7 @@ class Settings:
     overflow_in_stream: bool = False  # a streamed request gets 200, then the error
     truncate: bool = False  # drop the oldest messages and answer 200, as Ollama does
     max_bytes: int = 32_000_000
+    gzip: bool = False  # compress replies to model calls, flushing after each stream event
 
     # Where the window is shown: a field of /v1/models ("max_model_len", "context_length", "max_context_length",
     # "max_input_tokens"), or "llama.cpp" (meta.n_ctx), "props", "ollama" or "lmstudio". None shows it nowhere.

@@ -118,6 +118,15 @@ class ReplyReader:
         self._line = bytearray()
         self._data: list[bytes] = []
 
+    @property
+    def is_finished(self) -> bool:
+        return self._reason is not None
+
+    @property
+    def usage(self) -> Usage:
+        """As reported so far."""
+        return read_usage(self._usage)
+
     def feed(self, chunk: bytes) -> None:
         """Server-sent events, split anywhere."""
         self._line += chunk
@@ -150,7 +159,7 @@ class ReplyReader:
         finish = _FINISHES.get(self._reason, "length") if self._reason else None
         if finish == "stop":
             finish = self._instead or finish
-        return Reply(_INLINE_REASONING.sub("", "".join(self._texts)), finish, read_usage(self._usage), self.error)
+        return Reply(_INLINE_REASONING.sub("", "".join(self._texts)), finish, self.usage, self.error)
 
     def _say(self, text: object) -> None:
         if text and isinstance(text, str):

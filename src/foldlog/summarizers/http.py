@@ -1,35 +1,34 @@
 """Summarizers that stream from a model server, one for each API."""
 
-import math
 import os
 import re
-import time
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING, ClassVar
 
 from foldlog import jsonio
+from foldlog.dialects.continuation import continued
 from foldlog.dialects.refusals import read_refusal
 from foldlog.dialects.replies import Api, Reply, ReplyReader, read_reply
 from foldlog.errors import ProviderError, SettingError, SummaryError, require_integer, require_type
 from foldlog.jsonio import Json
 from foldlog.summarizers.base import Summarizer, Summary, SummaryRequest
-from foldlog.summarizers.served_window import ask_window
+from foldlog.summarizers.served_window import OPENAI_HOST, TIMEOUT_SECONDS, ServedWindows
 
 if TYPE_CHECKING:
     import httpx2
 
 CONNECT_SECONDS = 10.0
 SILENCE_SECONDS = 600.0  # a local server says nothing while it reads a long prompt
-MISS_SECONDS = 300.0  # Ollama and LM Studio show a window only once the model is loaded, so a miss expires
 _CREDENTIAL_HEADERS = {"authorization", "x-api-key", "api-key"}
-_OPENAI_HOST = "api.openai.com"
 
 
 class HttpSummarizer(Summarizer):
     """Holds no connection between calls, so one instance serves any number of threads and event loops.
 
     `build_body` says what to ask and `send` asks it; either can be overridden alone.
+    `post` sends a body by the caller's own means, in place of a new connection.
     The environment's key is used only if neither `api_key` nor `headers` gives a credential; `api_key=""` sends none.
     """
 
@@ -37,7 +36,7 @@ class HttpSummarizer(Summarizer):
     _path: ClassVar[str]
     _version_path: ClassVar[str] = ""  # what the API's own SDK adds to a base URL
     _variables: ClassVar[str] = "OPENAI"
-    _default_url: ClassVar[str] = f"https://{_OPENAI_HOST}/v1"
+    _default_url: ClassVar[str] = f"https://{OPENAI_HOST}/v1"
     # Fields that some servers refuse, each with the name to try next, or None to go without.
     _alternatives: ClassVar[Mapping[str, str | None]] = {}
 
@@ -48,6 +47,8 @@ class HttpSummarizer(Summarizer):
         api_key: str | None = None,
         headers: Mapping[str, str] | None = None,
         window: int | None = None,
+        *,
+        post: "Callable[[Json], AbstractAsyncContextManager[httpx2.Response]] | None" = None,
     ) -> None:
         for name, value in (("model", model), ("base_url", base_url), ("api_key", api_key)):
             require_type(name, "" if value is None else value, str)
@@ -62,7 +63,7 @@ class HttpSummarizer(Summarizer):
             api_key = ""
         self._headers = _checked_headers(self._own_headers(api_key)) | given
         self._renamed: dict[str, str | None] = {}  # the alternatives that this server turned out to need
-        self._windows: dict[str, tuple[int | None, float]] = {}
+        self._windows, self._post = ServedWindows(), post
 
     async def summarize(self, request: SummaryRequest) -> Summary:
         body = self.build_body(request)
@@ -75,25 +76,35 @@ class HttpSummarizer(Summarizer):
         return Summary(reply.text, reply.finish, usage.input_tokens, usage.output_tokens, usage.cached_tokens)
 
     def build_body(self, request: SummaryRequest) -> Json:
+        fields = {"stream": True, **self._fields(request)}
+        if request.prefix:
+            return continued(self.api, request.prefix, _valid(request.instruction), fields)
         model = self.model or request.model
         if not model:
             raise SummaryError("no model to summarize with: name one in the request, or give the summarizer `model`")
-        return {"model": model, "stream": True, **self._fields(request)}
+        return {"model": model, **fields}
 
     async def send(self, body: Json) -> Reply:
         """Raises `ProviderError` for an error status, and `SummaryError` if the connection fails."""
         import httpx2
 
-        url = self._root.copy_with(path=self._root.path.rstrip("/") + self._path)
-        headers = self._headers | {"content-type": "application/json"}
         try:
-            async with (
-                httpx2.AsyncClient(timeout=httpx2.Timeout(SILENCE_SECONDS, connect=CONNECT_SECONDS)) as client,
-                client.stream("POST", url, content=jsonio.encode(body), headers=headers) as response,
-            ):
+            async with (self._post or self._connect)(body) as response:
                 return await self.read_response(response)
         except httpx2.HTTPError as error:
             raise SummaryError(f"the summary call to {self._server} failed: {type(error).__name__}") from error
+
+    @asynccontextmanager
+    async def _connect(self, body: Json) -> "AsyncIterator[httpx2.Response]":
+        import httpx2
+
+        url = self._root.copy_with(path=self._root.path.rstrip("/") + self._path)
+        headers = self._headers | {"content-type": "application/json"}
+        async with (
+            httpx2.AsyncClient(timeout=httpx2.Timeout(SILENCE_SECONDS, connect=CONNECT_SECONDS)) as client,
+            client.stream("POST", url, content=jsonio.encode(body), headers=headers) as response,
+        ):
+            yield response
 
     async def read_response(self, response: "httpx2.Response") -> Reply:
         if not response.is_success:
@@ -127,11 +138,13 @@ class HttpSummarizer(Summarizer):
         return self.window or (self.served_window(self.model) if self.model else None)
 
     def served_window(self, model: str) -> int | None:
-        window, expiry = self._windows.get(model, (None, -math.inf))
-        if time.monotonic() >= expiry and self._root.host != _OPENAI_HOST:  # OpenAI shows no windows
-            window = ask_window(self._root, self._headers, model)
-            self._windows[model] = (window, math.inf if window else time.monotonic() + MISS_SECONDS)
-        return window
+        import httpx2
+
+        def get(url: httpx2.URL) -> bytes:  # redirects are not followed, so no other origin is contacted
+            response = httpx2.get(url, headers=self._headers, timeout=TIMEOUT_SECONDS)
+            return response.content if response.is_success else b""
+
+        return self._windows.find(self._root, model, get)
 
     @property
     def _server(self) -> str:
@@ -177,7 +190,7 @@ class ChatSummarizer(HttpSummarizer):
 
     def _fields(self, request: SummaryRequest) -> Json:
         # Elsewhere the older name goes first: a server that does not know the newer one may ignore it silently.
-        cap = "max_completion_tokens" if self._root.host == _OPENAI_HOST else "max_tokens"
+        cap = "max_completion_tokens" if self._root.host == OPENAI_HOST else "max_tokens"
         return {"messages": _prompt(request), cap: request.max_tokens, "stream_options": {"include_usage": True}}
 
 
@@ -207,6 +220,7 @@ class ResponsesSummarizer(HttpSummarizer):
 
     api = "responses"
     _path = "/responses"
+    _alternatives: ClassVar[Mapping[str, str | None]] = {"max_output_tokens": None}
     _SMALLEST_CAP = 16
 
     async def summarize(self, request: SummaryRequest) -> Summary:
@@ -228,19 +242,28 @@ HTTP_SUMMARIZERS: dict[str, type[HttpSummarizer]] = {
 
 
 def _prompt(request: SummaryRequest) -> list[Json]:
+    return [{"role": "user", "content": _valid(request.prompt)}]
+
+
+def _valid(text: str) -> str:
     # A lone surrogate is not valid text to most servers, and the log keeps the original.
-    return [{"role": "user", "content": request.prompt.encode("utf-8", "replace").decode()}]
+    return text.encode("utf-8", "replace").decode()
 
 
-def _api_root(base_url: str, version_path: str) -> "httpx2.URL":
+def server_url(setting: str, text: str) -> "httpx2.URL":
     import httpx2
 
     try:
-        url = httpx2.URL(base_url.strip())
+        url = httpx2.URL(text.strip())
     except httpx2.InvalidURL:
         url = httpx2.URL()
     if url.scheme not in ("http", "https") or not url.host or (url.port or 0) > 65535:
-        raise SettingError("base_url must be an http:// or https:// URL, such as http://localhost:8080/v1")
+        raise SettingError(f"{setting} must be an http:// or https:// URL, such as http://localhost:8080/v1")
+    return url
+
+
+def _api_root(base_url: str, version_path: str) -> "httpx2.URL":
+    url = server_url("base_url", base_url)
     return url.copy_with(path=url.path.rstrip("/").removesuffix(version_path) + version_path)
 
 

@@ -1,6 +1,10 @@
 """Asks a model server for the window that it really serves. Each kind of server shows it on another page."""
 
-from collections.abc import Iterator, Mapping
+import math
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
@@ -9,7 +13,10 @@ from foldlog import jsonio
 if TYPE_CHECKING:
     import httpx2
 
+OPENAI_HOST = "api.openai.com"
 TIMEOUT_SECONDS = 2.0
+MISS_SECONDS = 300.0  # Ollama and LM Studio show a window only once the model is loaded, so a miss expires
+_MAX_MODELS = 1000
 _FIELDS = (
     "loaded_context_length",  # LM Studio
     "n_ctx",  # llama.cpp
@@ -21,18 +28,39 @@ _FIELDS = (
 )
 
 
-def ask_window(api_root: "httpx2.URL", headers: Mapping[str, str], model: str) -> int | None:
-    """`api_root` is the URL under which `models` lies. No other origin is contacted: redirects are not followed."""
-    import httpx2
+class ServedWindows:
+    """Remembers the answers, and nothing of who asked."""
 
-    try:
-        with httpx2.Client(headers=headers, timeout=TIMEOUT_SECONDS) as client:
-            for path in _pages(api_root.path.rstrip("/"), model):
-                response = client.get(api_root.copy_with(path=path))
-                if response.is_success and (window := _window_on(response.content, model)):
-                    return window
-    except (httpx2.HTTPError, httpx2.InvalidURL, OSError):
-        pass  # a server that cannot be reached for one page is not tried for the next
+    def __init__(self) -> None:
+        self._known: dict[tuple[str, str], tuple[int | None, float]] = {}
+        self._asking = threading.Lock()
+
+    def find(self, api_root: "httpx2.URL", model: str, get: "Callable[[httpx2.URL], bytes]") -> int | None:
+        """`api_root` is the URL under which `models` lies. `get` gives a page, or nothing for an error status."""
+        if api_root.host == OPENAI_HOST:  # it shows no windows
+            return None
+        key = f"{api_root.host}:{api_root.port}{api_root.path}", model
+        if known := self._fresh(key):
+            return known[0]
+        with self._asking:
+            if known := self._fresh(key):
+                return known[0]
+            window = _ask(api_root, model, get)
+            if len(self._known) >= _MAX_MODELS:
+                self._known = {}
+            self._known[key] = window, math.inf if window else time.monotonic() + MISS_SECONDS
+            return window
+
+    def _fresh(self, key: tuple[str, str]) -> tuple[int | None, float] | None:
+        known = self._known.get(key)
+        return known if known and time.monotonic() < known[1] else None
+
+
+def _ask(api_root: "httpx2.URL", model: str, get: "Callable[[httpx2.URL], bytes]") -> int | None:
+    with suppress(Exception):  # a server that cannot be reached for one page is not tried for the next
+        for path in _pages(api_root.path.rstrip("/"), model):
+            if window := _window_on(get(api_root.copy_with(path=path)), model):
+                return window
     return None
 
 

@@ -1,4 +1,7 @@
-"""What all three plug-ins promise, run in each framework's own loop against the strict provider."""
+"""What all three plug-ins promise, run in each framework's own loop against the strict provider.
+
+FOLDLOG_FULL_PLUGINS=1 runs every scenario on every client in every mode, which takes about four minutes.
+"""
 
 import json
 import os
@@ -7,15 +10,9 @@ from contextlib import ExitStack
 from itertools import pairwise
 
 import pytest
+from archive_task import CHECKPOINT, NOTES, RULE, SECRET, TASK, WINDOW, Model, deploy, read, reading, steps, summaries
 from fake_provider import Call, FakeProvider, Reply
 from frameworks import SYSTEM, LangChain, OpenAIAgents, PydanticAI
-
-WINDOW = 4000
-TASK = "Catalogue every ledger of the Varnholt estate."
-RULE = "Never open the drawer marked Quillon."
-NOTES = "Goal: go on with the catalogue."
-CHECKPOINT = "<foldlog-checkpoint>"
-SECRET = "the vault opens to a quiet whistle"  # plain words, which no list of names would carry
 
 # Between them, every client of every framework, and every way to run each framework.
 SETUPS = [
@@ -43,37 +40,6 @@ def on(setups):
     return pytest.mark.parametrize("setup", setups, ids=lambda setup: "-".join([setup[0].__name__, *setup[1:]]))
 
 
-def read(page: int, lines: int) -> str:
-    """Read a page."""
-    text = "\n".join(f"Line {line} of page {page} lists the grain that was sold that winter." for line in range(lines))
-    return f"{text}\nNote: {SECRET}." if page == 0 else text
-
-
-def deploy(lines: int) -> str:
-    """Publish the catalogue."""
-    return "Published.\n" + read(9999, lines)
-
-
-def reading(pages, lines=30):
-    return [Call("read", {"page": page, "lines": lines}) for page in pages]
-
-
-class Model:
-    """Makes the planned calls, one a step, then says so. A request with no tools asks for a summary."""
-
-    def __init__(self):
-        self.plan, self.summary = [], Reply(NOTES)
-
-    def __call__(self, request):
-        if not request.body.get("tools"):
-            return self.summary
-        if not self.plan:
-            return Reply("Done.", thinking="That is all.")
-        call = self.plan.pop(0)
-        call = call(request) if callable(call) else call
-        return Reply(calls=call if isinstance(call, list) else [call], thinking="One more.")
-
-
 class World:
     def __init__(self, stack, setup, served, tools, settings):
         framework, api, mode = setup
@@ -89,11 +55,11 @@ class World:
 
     @property
     def steps(self):
-        return [request for request in self.provider.requests if request.body.get("tools")]
+        return steps(self.provider)
 
     @property
     def summaries(self):
-        return [request for request in self.provider.requests if not request.body.get("tools")]
+        return summaries(self.provider)
 
     @property
     def refused(self):
@@ -110,14 +76,14 @@ def recall_id(request):
     return re.findall(r"\b[0-9a-f]{32}\b", request.text)[-1]
 
 
-def long_task(world, steps, lines):
+def long_task(world, pages, lines):
     world.say(TASK)
-    world.say(RULE, reading(range(steps), lines))
+    world.say(RULE, reading(range(pages), lines))
 
     last = world.steps[-1]
     assert world.refused == []
-    assert len(world.steps) == steps + 2
-    assert sum(len(read(page, lines)) for page in range(steps)) / 4 > 5 * WINDOW
+    assert len(world.steps) == pages + 2
+    assert sum(len(read(page, lines)) for page in range(pages)) / 4 > 5 * WINDOW
     assert TASK in last.text and RULE in last.text and CHECKPOINT in last.text
     assert json.dumps(last.body).count(SYSTEM) == 1
     # The agent's own model wrote the summary, and neither the stream nor the stored history shows any of it.
@@ -126,7 +92,7 @@ def long_task(world, steps, lines):
     assert "".join(world.agent.streamed) == ("Done.Done." if world.agent.mode == "stream" else "")
     stored = world.agent.stored()
     assert CHECKPOINT not in stored and NOTES not in stored
-    assert all(f"Line 0 of page {page} " in stored for page in range(steps))
+    assert all(f"Line 0 of page {page} " in stored for page in range(pages))
     # Between rewrites each request extends the last, or the prompt cache would be lost.
     breaks = sum(after.messages[: len(before.messages)] != before.messages for before, after in pairwise(world.steps))
     assert 0 < breaks <= len(world.agent.reports)
@@ -134,13 +100,12 @@ def long_task(world, steps, lines):
 
 @on(SETUPS)
 def test_a_task_of_five_windows_keeps_the_task_and_the_rule(start):
-    long_task(start(), steps=20, lines=66)
+    long_task(start(), pages=20, lines=66)
 
 
-@on(SETUPS)
-@pytest.mark.skipif(not IS_FULL, reason="set FOLDLOG_FULL_PLUGINS=1 for 300 steps, and every client in every mode")
+@on(SETUPS if IS_FULL else [SETUPS[0], SETUPS[3], SETUPS[7]])
 def test_a_task_of_300_steps(start):
-    long_task(start(), steps=300, lines=5)
+    long_task(start(), pages=300, lines=5)
 
 
 @on(ONE_EACH)
@@ -189,10 +154,11 @@ def test_a_pause_for_approval_at_the_cut_outlasts_a_restart(start, tmp_path):
     world = start(tools=(read, deploy), store=tmp_path / "log.db", background=False)
     at_pause = []
     world.agent.on_pause = lambda: (at_pause.append(len(world.agent.reports)), world.agent.restart())
-    world.say(TASK, [*reading(range(3)), [*reading([3], 1), Call("deploy", {"lines": 70})]])
+    world.say(TASK, [*reading(range(3), 22), [*reading([3], 1), Call("deploy", {"lines": 110})]])
     assert at_pause == [0]
     assert [report.folded > 0 for report in world.agent.reports] == [True]
     assert CHECKPOINT in world.steps[-1].text and "Published." in world.steps[-1].text
+    assert "Line 0 of page 2 " not in world.steps[-1].text and "Line 0 of page 3 " in world.steps[-1].text
     assert world.refused == []
 
 
@@ -200,12 +166,12 @@ def test_a_pause_for_approval_at_the_cut_outlasts_a_restart(start, tmp_path):
 def test_a_restart_goes_on_from_the_same_checkpoint(start, tmp_path):
     world = start(store=tmp_path / "log.db", background=False)
     world.say(TASK, [*reading(range(3), 60), *reading([3], 1)])
-    before, summaries = world.steps[-1], len(world.summaries)
+    before, asked = world.steps[-1], len(world.summaries)
     world.agent.restart()
     world.say(RULE)
     assert CHECKPOINT in before.text
     assert world.steps[-1].messages[: len(before.messages)] == before.messages
-    assert len(world.summaries) == summaries
+    assert len(world.summaries) == asked
     assert world.refused == []
 
 
@@ -237,8 +203,8 @@ def test_an_overflow_that_nothing_cures_is_the_providers_error(start):
 
 @on(ONE_EACH)
 def test_reported_usage_corrects_the_meter(start):
-    world = start(served={"scale": 2.4, "window": 3 * WINDOW}, window=3 * WINDOW)
-    world.say(TASK, reading(range(8), 40))
+    world = start(served={"scale": 1.7, "window": 3 * WINDOW}, window=3 * WINDOW)
+    world.say(TASK, reading(range(13), 40))
     assert world.agent.reports
     assert world.refused == []
 
@@ -263,4 +229,24 @@ def test_the_compact_tool_folds_and_pins_come_from_the_context(start):
     assert [report.reason for report in world.agent.reports] == ["requested"]
     assert "the winter sales" in world.summaries[0].text
     assert RULE in world.steps[-1].text
+    assert world.refused == []
+
+
+@on([(LangChain, "anthropic", "sync"), (PydanticAI, "anthropic", "async")])
+def test_thinking_that_a_new_tool_invalidates_is_dropped(start):
+    world = start()
+    world.say(TASK, reading([1], 1))
+    world.agent.tools.append(deploy)
+    world.agent.restart()
+    world.say(RULE, reading([2], 1))
+    assert world.refused == ["signature"]
+
+
+@on(ONE_EACH)
+def test_a_summary_that_outlives_its_turn_is_used_in_a_later_one(start):
+    world = start()
+    world.model.summary = Reply(NOTES, delay=0.2)
+    for page in range(9):
+        world.say(f"Now page {page}.", reading([page]))
+    assert NOTES in world.steps[-1].text
     assert world.refused == []

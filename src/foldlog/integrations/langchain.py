@@ -8,7 +8,7 @@ from typing import Any
 from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
 from langchain.agents.structured_output import ToolStrategy
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import AIMessage, AnyMessage, SystemMessage, ToolMessage, messages_from_dict
+from langchain_core.messages import AIMessage, AnyMessage, messages_from_dict
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import StructuredTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
@@ -42,7 +42,7 @@ class CompactionMiddleware(AgentMiddleware[Any, Any, Any]):
         self, window: int | None = None, *, scope: Scope = None, pins: Pins = None, tools: bool = True, **settings: Any
     ) -> None:
         if isinstance(settings.get("summarizer"), BaseChatModel):
-            settings["summarizer"] = _Summarizer(settings["summarizer"], chosen=True)
+            settings["summarizer"] = _Summarizer(settings["summarizer"])
         self._plugin = plugin = Plugin(DIALECT.name, window, scope, pins, tools, settings)
         self.compactor = plugin.compactor
         self.tools = [
@@ -117,25 +117,30 @@ def _as_json(messages: Sequence[AnyMessage]) -> list[Json]:
 
     Nothing is copied, so this is cheap at every step and shows a message that was changed in place.
     """
-    return [_READERS.get(message.type, _other)(message) for message in messages]
+    return [_READERS.get(fields["type"], _other)(fields) for fields in map(vars, messages)]
 
 
-def _said(message: Any) -> Json:
-    return {"type": message.type, "content": message.content}
+def _said(fields: Json) -> Json:
+    return {"type": fields["type"], "content": fields["content"]}
 
 
-def _result(message: Any) -> Json:
-    return {"type": "tool", "content": message.content, "tool_call_id": message.tool_call_id, "status": message.status}
+def _result(fields: Json) -> Json:
+    return {
+        "type": "tool",
+        "content": fields["content"],
+        "tool_call_id": fields["tool_call_id"],
+        "status": fields["status"],
+    }
 
 
-def _reply(message: Any) -> Json:
-    data = {"type": "ai", "content": message.content, "tool_calls": message.tool_calls}
-    if message.invalid_tool_calls:
-        data["invalid_tool_calls"] = message.invalid_tool_calls
-    if "reasoning_content" in message.additional_kwargs:
-        data["additional_kwargs"] = {"reasoning_content": message.additional_kwargs["reasoning_content"]}
-    if type(message.content) is list:  # whose blocks these are
-        about = message.response_metadata
+def _reply(fields: Json) -> Json:
+    data = {"type": "ai", "content": fields["content"], "tool_calls": fields["tool_calls"]}
+    if fields["invalid_tool_calls"]:
+        data["invalid_tool_calls"] = fields["invalid_tool_calls"]
+    if "reasoning_content" in fields["additional_kwargs"]:
+        data["additional_kwargs"] = {"reasoning_content": fields["additional_kwargs"]["reasoning_content"]}
+    if type(fields["content"]) is list:  # whose blocks these are
+        about = fields["response_metadata"]
         data["response_metadata"] = {
             "model_provider": about.get("model_provider"),
             "model_name": about.get("model_name"),
@@ -143,17 +148,22 @@ def _reply(message: Any) -> Json:
     return data
 
 
-def _other(message: Any) -> Json:
-    """Chunks, `ChatMessage` and `FunctionMessage`."""
-    if isinstance(message, AIMessage | ToolMessage):
-        return _reply(message) if isinstance(message, AIMessage) else _result(message)
-    role = "system" if isinstance(message, SystemMessage) else getattr(message, "role", message.type)
+def _other(fields: Json) -> Json:
+    """`ChatMessage`, `FunctionMessage` and the remaining chunks."""
+    role = str(fields.get("role", fields["type"])).removesuffix("MessageChunk").lower()
     if role in ("function", "tool"):
-        return {"type": "tool", "content": message.content, "tool_call_id": message.name or ""}
-    return {"type": _TYPES.get(role, "human"), "content": message.content}
+        return {"type": "tool", "content": fields["content"], "tool_call_id": fields["name"] or ""}
+    return {"type": _TYPES.get(role, "human"), "content": fields["content"]}
 
 
-_READERS = {"human": _said, "system": _said, "ai": _reply, "tool": _result}
+_READERS = {
+    "human": _said,
+    "system": _said,
+    "ai": _reply,
+    "tool": _result,
+    "AIMessageChunk": _reply,
+    "ToolMessageChunk": _result,
+}
 
 
 def _fitted(request: ModelRequest[Any], step: Step) -> ModelRequest[Any]:

@@ -34,11 +34,13 @@ from agents.run_config import CallModelData, ModelInputData
 
 from foldlog import jobs
 from foldlog.dialects.responses import DIALECT
-from foldlog.integrations.plugin import MAX_RECOVERIES, ModelSummarizer, Pins, Plugin, Scope, Step
+from foldlog.integrations.plugin import ModelSummarizer, Pins, Plugin, Scope, Step
 from foldlog.jsonio import Json, plain
 from foldlog.summarizers import Summary, SummaryRequest
 
 __all__ = ["Compaction"]
+
+_ANY_NUMBER = 1000  # of retries: `_retry` keeps the count, for itself and for the user's policy
 
 
 class _Call(NamedTuple):
@@ -59,7 +61,7 @@ class Compaction(RunHooks[Any]):
 
     def __init__(self, window: int | None = None, *, scope: Scope = None, pins: Pins = None, **settings: Any) -> None:
         if isinstance(settings.get("summarizer"), Model):
-            settings["summarizer"] = _Summarizer(settings["summarizer"], chosen=True)
+            settings["summarizer"] = _Summarizer(settings["summarizer"])
         self._plugin = plugin = Plugin(DIALECT.name, window, scope, pins, True, settings)
         self.compactor = plugin.compactor
         self.tools = [
@@ -87,7 +89,7 @@ class Compaction(RunHooks[Any]):
         selection = (config and config.model) or agent.model
         # Without the config, a name could resolve to a provider that this conversation was never meant for.
         model = selection if isinstance(selection, Model) else config and config.model_provider.get_model(selection)
-        summarizer = _Summarizer(model, settings=settings) if model else None
+        summarizer = _Summarizer(model, settings) if model else None
         body = {
             "model": (summarizer and summarizer.name) or (selection if isinstance(selection, str) else None),
             "instructions": given.instructions,
@@ -109,9 +111,6 @@ class Compaction(RunHooks[Any]):
 
     async def _answer(self, name: str, context: object, arguments: str) -> str:
         return await jobs.off_loop(lambda: self.compactor.handle_tool(name, arguments))
-
-
-_ANY_NUMBER = 1000 + MAX_RECOVERIES  # `_retry` keeps the count, for itself and for the user's policy
 
 
 async def _retry(context: RetryPolicyContext) -> bool | RetryDecision:
@@ -159,8 +158,8 @@ async def _definitions(agent: Agent[Any], context: Any) -> list[Json]:
 
 
 class _Summarizer(ModelSummarizer[Model]):
-    def __init__(self, model: Model, *, chosen: bool = False, settings: ModelSettings | None = None) -> None:
-        super().__init__(model, chosen=chosen)
+    def __init__(self, model: Model, settings: ModelSettings | None = None) -> None:
+        super().__init__(model)
         self._agents = settings or ModelSettings()
 
     @property

@@ -1,6 +1,6 @@
 """What the framework plug-ins share: settings, the course of one model call, and the way back to their messages."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, Generic, TypeVar
 
 from foldlog import jobs
@@ -8,25 +8,24 @@ from foldlog.compaction.service import logger
 from foldlog.compactor import TOOLS, Compactor
 from foldlog.compactor.call import CallOptions
 from foldlog.dialects import Dialect
-from foldlog.errors import FoldlogError, WindowError, require_type
+from foldlog.errors import FoldlogError, WindowError, require_texts, require_type
+from foldlog.exchange.exchanger import MAX_RECOVERIES
 from foldlog.jsonio import Json
 from foldlog.meter.models import table_window
 from foldlog.session.events import CHECKPOINT_OPENING
-from foldlog.summarizers import Summarizer
+from foldlog.summarizers import Summarizer, Summary, SummaryRequest
 
 ModelT = TypeVar("ModelT")
 # Each is a value, or a function of the framework's context for the call.
 Scope = str | Callable[[Any], str | None] | None
 Pins = Sequence[str] | Callable[[Any], Sequence[str] | None] | None
 
-MAX_RECOVERIES = 3  # for one model call
-
 
 class ModelSummarizer(Summarizer, Generic[ModelT]):
-    """Summarizes with one of a framework's models: the agent's, unless it was `chosen` for summaries."""
+    """Summarizes with one of a framework's models."""
 
-    def __init__(self, model: ModelT, *, chosen: bool = False) -> None:
-        self.model, self._chosen = model, chosen
+    def __init__(self, model: ModelT) -> None:
+        self.model = model
 
     @property
     def name(self) -> str | None:
@@ -37,15 +36,25 @@ class ModelSummarizer(Summarizer, Generic[ModelT]):
         """What the framework knows of the model's window."""
         return None
 
-    def served_window(self, model: str) -> int | None:
-        return self._window() if model == self.name else None
-
     def own_window(self) -> int | None:
-        return self._window() if self._chosen else None
-
-    def _window(self) -> int | None:
         """The smaller, because a framework may count in tokens that only the output can use."""
         return min(filter(None, (self.stated_window, table_window(self.name) if self.name else None)), default=None)
+
+
+class _ForCall(Summarizer):
+    """The user's summarizer, else the agent's model. Either way it is that model which knows the agent's window."""
+
+    def __init__(self, chosen: Summarizer | None, agents_model: Summarizer) -> None:
+        self._chosen, self._agents_model = chosen, agents_model
+
+    def summarize(self, request: SummaryRequest) -> Summary | Awaitable[Summary]:
+        return (self._chosen or self._agents_model).summarize(request)
+
+    def own_window(self) -> int | None:
+        return self._chosen.own_window() if self._chosen else None
+
+    def served_window(self, model: str) -> int | None:
+        return self._agents_model.own_window()
 
 
 class Plugin:
@@ -53,16 +62,21 @@ class Plugin:
         self, dialect: str, window: int | None, scope: Scope, pins: Pins, tools: bool, settings: dict[str, Any]
     ) -> None:
         require_type("tools", tools, bool)
-        self.compactor = Compactor(window, dialect=dialect, **settings)
+        if not callable(scope):
+            require_type("scope", scope or "", str)
+        if not callable(pins):
+            require_texts("pins", pins or ())
+        self.compactor = Compactor(window, **settings)
         self.tools = TOOLS if tools else ()
-        self._scope, self._pins = scope, pins
-        self._has_summarizer = bool(self.compactor.summarizer or getattr(self.compactor.backend, "summarizer", None))
+        self._dialect, self._scope, self._pins = dialect, scope, pins
+        self._summarizer = self.compactor.summarizer or getattr(self.compactor.backend, "summarizer", None)
 
     def step(self, request: Json, context: Any, agents_model: Summarizer | None) -> "Step":
         options = CallOptions(
+            dialect=self._dialect,
             scope=self._scope(context) if callable(self._scope) else self._scope,
             pins=self._pins(context) if callable(self._pins) else self._pins,
-            summarizer=None if self._has_summarizer else agents_model,
+            summarizer=_ForCall(self._summarizer, agents_model) if agents_model else None,
         )
         return Step(self.compactor, request, options)
 
@@ -120,15 +134,14 @@ def sources(given: list[Json], fitted: list[Json], dialect: Dialect) -> list[int
     """
     start = max(len(given) - len(fitted), 0)
     kept = {id(message): index for index, message in enumerate(given[start:], start)}
-    found: list[int | None] = []
-    following, is_past_checkpoint = len(given), False
-    for message in reversed(fitted):
-        index = kept.get(id(message))
-        if index is None and following and not is_past_checkpoint:
-            reading = dialect.read(message)
-            is_past_checkpoint = reading.role == "user" and reading.words.startswith(CHECKPOINT_OPENING)
-            if not is_past_checkpoint and reading.role == dialect.read(given[following - 1]).role:
-                index = following - 1
-        following = following if index is None else index
-        found.append(index)
-    return found[::-1]
+    opening = next((at for at, message in enumerate(fitted) if dialect.read(message).role == "user"), 0)
+    is_folded = id(fitted[opening]) not in kept and dialect.read(fitted[opening]).words.startswith(CHECKPOINT_OPENING)
+    found: list[int | None] = [None] * len(fitted)
+    following = len(given)
+    for at in reversed(range(opening + 1 if is_folded else 0, len(fitted))):
+        index = kept.get(id(fitted[at]))
+        if index is None and following and dialect.read(fitted[at]).role == dialect.read(given[following - 1]).role:
+            index = following - 1
+        if index is not None:
+            found[at] = following = index
+    return found

@@ -1,4 +1,8 @@
-"""Pydantic AI: `capability` hooks into each model request, and `mirror` shows its messages to the engine and back."""
+"""Pydantic AI.
+
+`capability` hooks into each model request, `mirror` shows its messages to the engine and back, and `standing` says
+which of their parts outlive a fold.
+"""
 
 from foldlog.integrations.pydantic_ai.capability import Compaction
 

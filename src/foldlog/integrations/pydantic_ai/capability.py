@@ -33,7 +33,7 @@ class Compaction(AbstractCapability[Any]):
     ) -> None:
         super().__init__()
         if isinstance(settings.get("summarizer"), Model):
-            settings["summarizer"] = _Summarizer(settings["summarizer"], chosen=True)
+            settings["summarizer"] = _Summarizer(settings["summarizer"])
         self._plugin = plugin = Plugin(DIALECT.name, window, scope, pins, tools, settings)
         self.compactor = plugin.compactor
         self._toolset = FunctionToolset[Any](
@@ -65,7 +65,7 @@ class Compaction(AbstractCapability[Any]):
         ]
         body = {
             "model": model.model_name,
-            "system": "\n".join([*(part.content for part in parameters.instruction_parts or ()), *mirror.standing]),
+            "system": "\n".join([*(part.content for part in parameters.instruction_parts or ()), *mirror.system]),
             "tools": tools,
             "response_format": parameters.output_object and parameters.output_object.json_schema,
             "max_tokens": settings.get("max_tokens"),
@@ -110,9 +110,9 @@ class _Summarizer(ModelSummarizer[Model]):
         own: Any = self.model.settings or {}
         has_budget = "budget_tokens" in (own.get("anthropic_thinking") or ())  # its cap must stay above that
         settings = None if has_budget else ModelSettings(max_tokens=request.max_tokens)
-        async with self.model:  # a draft may outlive the run, which closes the model's client
-            prompt = ModelRequest.user_text_prompt(request.prompt)
-            reply = await model_request(self.model, [prompt], model_settings=settings)
+        reply = await model_request(
+            self.model, [ModelRequest.user_text_prompt(request.prompt)], model_settings=settings
+        )
         finish: Any = "tool_call" if reply.tool_calls else _FINISHES.get(reply.finish_reason, "stop")
         usage = reply.usage
         return Summary(reply.text or "", finish, usage.input_tokens, usage.output_tokens, usage.cache_read_tokens)

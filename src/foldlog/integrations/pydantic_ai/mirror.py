@@ -3,22 +3,22 @@
 A response is one entry. So is each part of a request, because the framework merges and splits requests between runs.
 An entry holds only what the model reads: timestamps, run ids and metadata are no part of a conversation's identity.
 
-Some parts are *standing*: the opening system prompt, and the framework's records of instructions, state and tools in
-force. They count as system prompt, and those that a fold covers are sent again in front of its checkpoint.
+The opening system prompt and the `standing` parts count as system prompt, and are sent again beside a checkpoint.
 """
 
+from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
-from itertools import chain, groupby, repeat
-from operator import attrgetter, itemgetter
+from itertools import chain, repeat
+from operator import attrgetter
 from typing import Any
 
 from pydantic_ai import messages as ai
 from pydantic_ai.messages import ModelMessage, ModelRequest, ModelResponse
 
-from foldlog.content import text_of
 from foldlog.dialects.pydantic_ai import DIALECT
 from foldlog.integrations.plugin import sources
+from foldlog.integrations.pydantic_ai.standing import RECORDS, Standing, lasts
 from foldlog.jsonio import Json, plain
 
 Place = tuple[int, int]  # of a message in the history, and of a part in it
@@ -33,7 +33,6 @@ _FIELDS = {
     "thinking": ("signature", "provider_name"),
     "compaction": ("id", "kind", "encrypted_content", "provider_name", "provider_details"),
 }
-_RECORDS = ("instruction-baseline", "tool-availability-delta", "capability-load-delta", "model-settings-delta")
 _parts_of = attrgetter("parts")
 
 
@@ -45,13 +44,15 @@ class Mirror:
         self.entries: list[Json] = []
         self._messages: Sequence[ModelMessage] = ()
         self._places: list[Place] = []  # of the entries
-        self._standing: list[tuple[Place, Hashable]] = []
-        self._standing_texts: dict[Hashable, str] = {}
+        self._opening: list[Any] = []
+        self._reader = Standing()
+        self._standing: list[tuple[Place, Hashable, Any]] = []
+        self._texts: dict[Hashable, str] = {}
         self._seen: list[list[Any]] = [[], [], []]
 
     @property
-    def standing(self) -> Iterable[str]:
-        return self._standing_texts.values()
+    def system(self) -> Iterable[str]:
+        return self._texts.values()
 
     def follow(self, messages: Sequence[ModelMessage]) -> None:
         """Converts only the new messages, unless an earlier one has changed."""
@@ -66,57 +67,67 @@ class Mirror:
         self._messages = list(messages)
 
     def _add(self, index: int, message: ModelMessage) -> None:
-        if isinstance(message, ModelResponse):
-            entry: Json = {"kind": "response", "parts": list(map(_as_json, message.parts))}
-            if any(part.part_kind == "thinking" for part in message.parts):
-                entry["model_name"] = message.model_name
-            self.entries.append(entry)
-            self._places.append((index, 0))
-            return
-        for position, part in enumerate(message.parts):
-            data = _as_json(part)
-            is_opening = not self.entries and data["part_kind"] == "system-prompt" and data["scope"] != "request"
-            if key := (index, position) if is_opening else _standing_key(part):
-                self._standing.append(((index, position), key))
-                self._standing_texts[key] = text_of(DIALECT.read_content(data.get("content")))
-            if not is_opening and part.part_kind not in _RECORDS:
+        parts = list(map(_as_json, message.parts))
+        for position, (part, data) in enumerate(zip(message.parts, parts, strict=True)):
+            if not self.entries and data["part_kind"] == "system-prompt" and data["scope"] != "request":
+                self._opening.append(part)
+                self._texts[index, position] = data["content"]
+                continue
+            for key, standing in self._reader.read(part):
+                self._standing.append(((index, position), key, standing))
+                self._texts[key] = "\n".join(item for item in map(_item_as_json, _items(standing)) if type(item) is str)
+            if message.kind == "request" and part.part_kind not in RECORDS:
                 self.entries.append({"kind": "request", "parts": [data]})
                 self._places.append((index, position))
+        if isinstance(message, ModelResponse):
+            thinks = any(part.part_kind == "thinking" for part in message.parts)
+            self.entries.append(
+                {"kind": "response", "parts": parts} | ({"model_name": message.model_name} if thinks else {})
+            )
+            self._places.append((index, 0))
 
     def restore(self, fitted: list[Json], run_id: str | None) -> list[ModelMessage]:
         """The framework's messages for the entries that `fit` returned."""
-        found = sources(self.entries, fitted, DIALECT)
-        first = next((index for index in found if index is not None), len(self.entries))
-        cut = self._after(first - 1) if first else (0, 0)
-        restored: list[ModelMessage] = []
-        owners = (None if index is None else self._places[index][0] for index in found)
-        for owner, group in groupby(zip(owners, found, fitted, strict=True), itemgetter(0)):
-            if owner is None:
-                restored += ai.ModelMessagesTypeAdapter.validate_python([entry for _, _, entry in group])
-            else:
-                edits = {index: entry for _, index, entry in group if index is not None}
-                restored.append(self._edited(owner, cut[1] if owner == cut[0] else 0, edits))
-        # A request with no entries is all standing parts, which are sent as if it had been folded.
-        sent = {self._places[index][0] for index in found if index is not None}
+        edits: defaultdict[int, dict[int, Json]] = defaultdict(dict)
+        written, first = [], len(self.entries)
+        for number, entry in zip(sources(self.entries, fitted, DIALECT), fitted, strict=True):
+            if number is None:
+                written.append(entry)
+                continue
+            first = min(first, number)
+            if entry is not self.entries[number]:
+                edits[self._places[number][0]][number] = entry
+        start, part = cut = self._cut_before(first)
+        tail = list(self._messages[start:])
+        for index, changed in edits.items():
+            tail[index - start] = self._edited(tail[index - start], changed)
+        if part:
+            tail[0] = replace(tail[0], parts=tail[0].parts[part:])  # type: ignore[arg-type]
+        if not first:
+            return tail
+        checkpoint = ai.ModelMessagesTypeAdapter.validate_python(written)
+        head = [ModelRequest(self._opening), *checkpoint, ModelRequest(self._in_force(cut, run_id))]
+        return [*(message for message in head if message.parts), *tail]
+
+    def _cut_before(self, entry: int) -> Place:
+        """Inside a message only where that message has entries on both sides."""
+        if not entry:
+            return 0, 0
+        folded = self._places[entry - 1][0]
+        is_inside = entry < len(self._places) and self._places[entry][0] == folded
+        return self._places[entry] if is_inside else (folded + 1, 0)
+
+    def _in_force(self, cut: Place, run_id: str | None) -> list[Any]:
+        """From the folded messages alone, so that what is sent stays the same until the next fold."""
         latest: dict[Hashable, Any] = {}
-        for (index, position), key in self._standing:
-            if index not in sent or (index, position) < cut:
+        for place, key, part in self._standing:
+            if place < cut:
                 latest.pop(key, None)
-                message = self._messages[index]
-                if _lasts(part := message.parts[position], message, run_id):
+                if part is not None and lasts(part, self._messages[place[0]], run_id):
                     latest[key] = part
-        return [ModelRequest(list(latest.values())), *restored] if latest else restored
+        return list(latest.values())
 
-    def _after(self, entry: int) -> Place:
-        index, position = self._places[entry]
-        return index, position + 1
-
-    def _edited(self, index: int, start: int, entries: dict[int, Json]) -> Any:
-        """That message from its part `start` on. The very same object, if nothing in it changed."""
-        message: Any = self._messages[index]
-        changed = {number: entry for number, entry in entries.items() if entry is not self.entries[number]}
-        if not changed and not start:
-            return message
+    def _edited(self, message: Any, changed: dict[int, Json]) -> Any:
         parts: list[Any] = list(message.parts)
         for number, entry in changed.items():
             if isinstance(message, ModelRequest):
@@ -130,7 +141,7 @@ class Mirror:
                     if data["part_kind"] != "thinking" or data in thoughts
                 ]
                 parts = [_with_content(*pair, data) for pair, data in zip(pairs, entry["parts"], strict=True)]
-        return replace(message, parts=parts[start:])
+        return replace(message, parts=parts)
 
 
 def _outline(messages: Sequence[ModelMessage]) -> list[list[Any]]:
@@ -138,28 +149,6 @@ def _outline(messages: Sequence[ModelMessage]) -> list[list[Any]]:
     parts = list(map(_parts_of, messages))
     flat = list(chain.from_iterable(parts))
     return [parts, *(list(map(getattr, flat, repeat(name), repeat(None))) for name in ("content", "args"))]
-
-
-def _standing_key(part: Any) -> Hashable:
-    """Of the standing parts with one key, the latest is in force. None for ordinary history."""
-    if part.part_kind == "instruction-baseline":
-        return "baseline"
-    if part.part_kind in _RECORDS:
-        return id(part)
-    if isinstance(part, ai.InstructionDeltaPart):
-        return "instruction", str(part.id)
-    if isinstance(part, ai.StatePart):
-        return part.kind, part.key
-    if not isinstance(part, ai.CapabilityPart) or part.scope == "request":
-        return None
-    if part.compaction_survival:
-        return part.kind, *(repr(getattr(part, name, None)) for name in part.compaction_survival.keep_latest_by)
-    return (part.kind, part.capability_id, str(part.model_content())) if part.rendering.voice == "instruction" else None
-
-
-def _lasts(part: Any, message: ModelMessage, run_id: str | None) -> bool:
-    survival = getattr(part, "compaction_survival", None)
-    return survival is None or survival.lifetime != "run" or (part.origin_run_id or message.run_id) == run_id
 
 
 def _as_json(part: Any) -> Json:
@@ -177,7 +166,7 @@ def _items(part: Any) -> list[Any]:
     """The texts and media that the model reads in a part."""
     if isinstance(part, ai.BaseToolReturnPart):
         return [part.model_response_str(wrap_if_error=False), *part.files]
-    if part.part_kind in ("retry-prompt", "retry-feedback"):
+    if getattr(part, "part_kind", None) in ("retry-prompt", "retry-feedback"):
         return [part.model_response()]
     if isinstance(part, ai.SpeechPart):
         content: Any = part.transcript

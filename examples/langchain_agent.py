@@ -1,0 +1,34 @@
+"""A LangChain agent reads Python's `email` package, several times its budget, and answers a question.
+
+    pip install "foldlog[langchain]" langchain-openai
+    OPENAI_API_KEY=... python examples/langchain_agent.py
+
+OPENAI_BASE_URL and OPENAI_MODEL choose another server or model.
+"""
+
+import email
+import os
+from pathlib import Path
+
+from langchain.agents import create_agent
+
+from foldlog.integrations.langchain import CompactionMiddleware
+
+SOURCE = Path(email.__file__).parent
+FILES = {path.name: path for path in sorted(SOURCE.glob("*.py"))}
+MODEL = os.environ.get("OPENAI_MODEL", "gpt-6.1-terra")
+TASK = f"Read each of {', '.join(FILES)}. Then say which of them decides where a long header is folded."
+
+
+def read_file(name: str) -> str:
+    """Read one file of the package."""
+    return FILES[name].read_text(encoding="utf-8") if name in FILES else "There is no such file."
+
+
+def show(report):
+    print(f"compacted {report.tokens_before} tokens to {report.tokens_after}")
+
+
+compaction = CompactionMiddleware(budget=24_000, on_compaction=show)
+agent = create_agent(f"openai:{MODEL}", tools=[read_file], middleware=[compaction])
+print(agent.invoke({"messages": TASK})["messages"][-1].text)

@@ -93,8 +93,6 @@ def import_(
     """Add exported sessions to a store. Nothing in it is overwritten."""
     with open(sys.stdin.fileno() if file == "-" else file, "rb", closefd=file != "-") as data:
         try:
-            if not data.peek(4):
-                raise InputError("empty")
             text = io.TextIOWrapper(data, json.detect_encoding(data.peek(4)))
             with open_store(store or default_store()) as opened:
                 for id, added in import_sessions(opened, text):

@@ -54,6 +54,7 @@ def import_sessions(store: Store, text: Iterable[str]) -> Iterator[tuple[str, in
     Nothing is overwritten: a stored session is extended if the archive goes on from it, and refused if they differ.
     """
     lines = ((number, line) for number, line in enumerate(text, 1) if not line.isspace())
+    number = 0
     for number, line in lines:
         header = _parse(number, line, _Header, "the header of an exported session")
         if header.foldlog != ARCHIVE_VERSION:
@@ -69,6 +70,8 @@ def import_sessions(store: Store, text: Iterable[str]) -> Iterator[tuple[str, in
             yield header.session, _save(store, header, events, links)
         except (SessionError, SettingError) as error:
             raise InputError(f"line {number}: session {header.session:.60}: {error}") from None
+    if not number:
+        raise InputError("empty")
 
 
 def _next(lines: Lines, kind: type[T], what: str) -> T:

@@ -22,7 +22,7 @@ CREATE INDEX foldlog_forks ON foldlog_sessions (parent);
 CREATE TABLE foldlog_events (
     session BIGINT NOT NULL, seq BIGINT NOT NULL, number BIGINT, body {bytes} NOT NULL, PRIMARY KEY (session, seq));
 CREATE TABLE foldlog_snapshots (
-    session BIGINT NOT NULL, seq BIGINT NOT NULL, body {bytes} NOT NULL, PRIMARY KEY (session, seq));
+    session BIGINT NOT NULL, seq BIGINT NOT NULL, body {bytes} NOT NULL, PRIMARY KEY (session, seq)) {clustered};
 CREATE TABLE foldlog_chains (
     hash {bytes} NOT NULL, session BIGINT NOT NULL, seq BIGINT NOT NULL, PRIMARY KEY (hash, session)) {clustered};
 CREATE INDEX foldlog_chains_by_session ON foldlog_chains (session);

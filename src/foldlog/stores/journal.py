@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 _END = 1 << 62
 _SCAN_EVENTS = 2000
-_EVENTS = "line JOIN foldlog_events e ON e.session = line.key AND e.seq < line.stop"
+_EVENTS = LINEAGE + "SELECT e.seq, e.body FROM line JOIN foldlog_events e ON e.session = line.key AND "
 
 
 class StoredJournal:
@@ -42,16 +42,17 @@ class StoredJournal:
         return events
 
     def pick(self, seqs: Sequence[int]) -> list[Event]:
-        events = [
-            load_event(body) for some in batches(seqs) for body in self.bodies(f"e.seq IN ({placeholders(some)})", some)
-        ]
+        # Adding 0 keeps the planner from walking all of the range in place of looking each one up.
+        select = _EVENTS + "e.seq + 0 < line.stop AND e.seq IN ({})"
+        rows = [row for some in batches(seqs) for row in self._in_lineage(select.format(placeholders(some)), some)]
+        events = [load_event(body) for _, body in sorted(rows)]
         if len(events) != len(seqs):
             raise ConflictError(f"session {self.id} has lost events on its surface: deleted or damaged")
         return events
 
     def bodies(self, condition: str, parameters: Sequence[Any] = (), stop: int | None = None) -> list[bytes]:
         """Encoded events in order, inherited ones included."""
-        rows = self._in_lineage(f"{LINEAGE} SELECT e.seq, e.body FROM {_EVENTS} AND {condition}", parameters, stop)
+        rows = self._in_lineage(f"{_EVENTS} e.seq < line.stop AND {condition}", parameters, stop)
         return [body for _, body in sorted(rows)]
 
     def originals_backwards(self, start: int, stop: int) -> Iterator[bytes]:

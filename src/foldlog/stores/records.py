@@ -1,30 +1,66 @@
-"""Events as the bytes that a store keeps: a JSON array, so that a search can pass over them without decoding."""
+"""Events as the bytes that a store keeps: a JSON array, compressed with Zstandard where that pays."""
 
-import zlib
+import threading
 from typing import Any
+
+import zstandard
 
 from foldlog.errors import StoreError
 from foldlog.jsonio import decode, encode
 from foldlog.session import Event
 
-_DEFLATE_BYTES = 512
+_MIN_BYTES = 512
+_WORTHWHILE = 0.85  # of its size
+# What most records hold, for them to refer to. It is part of the store format: one changed byte makes a new format.
+_COMMON = (
+    b'["context/message",["compact/summary",{"summary":[{"type":"text","text":"<foldlog-checkpoint>\\n'
+    b'{"type":"reasoning","encrypted_content":"{"type":"function_call_output","call_id":"call_","output":"'
+    b'{"type":"message","content":[{"type":"output_text","annotations":[]}],"status":"completed"},"dialect":"responses"'
+    b'{"type":"thinking","thinking":"","signature":"{"type":"tool_use","id":"toolu_","name":"","input":{"'
+    b'[{"type":"tool_result","tool_use_id":"toolu_","cache_control":{"type":"ephemeral"}}]},"dialect":"anthropic"'
+    b'","tool_calls":[{"id":"call_","type":"function","function":{"name":"","arguments":"{\\"'
+    b'["user/message",{"message":{"role":"user","content":"'
+    b'["tool/result",{"message":{"role":"tool","tool_call_id":"call_","content":"'
+    b'["assistant/message",{"message":{"role":"assistant","content":""}}]},"dialect":"chat","number":,"chain":"'
+)
+
+
+class _Codecs(threading.local):
+    def __init__(self) -> None:
+        common = zstandard.ZstdCompressionDict(_COMMON, zstandard.DICT_TYPE_RAWCONTENT)
+        self.unpack = zstandard.ZstdDecompressor(common).decompress
+        self.pack = zstandard.ZstdCompressor(level=9, dict_data=common).compress
+        # Every search unpacks the originals, and this level unpacks twice as fast.
+        self.pack_original = zstandard.ZstdCompressor(level=-1, dict_data=common).compress
+
+
+_codecs = _Codecs()
 
 
 def dump_event(event: Event) -> bytes:
-    """Checkpoints and the like repeat what the originals say and are never searched, so long ones are deflated."""
     fields = (event.type, event.seq, event.time, event.data)
     body = encode((*fields, event.replace, event.sources) if event.replace or event.sources else fields)
-    return body if len(body) < _DEFLATE_BYTES or event.is_original else zlib.compress(body)
+    if len(body) < _MIN_BYTES:
+        return body
+    packed = _codecs.pack_original(body) if event.is_original else _codecs.pack(body)
+    return packed if len(packed) < _WORTHWHILE * len(body) else body
+
+
+def unpacked(body: bytes) -> bytes:
+    try:
+        return body if body[:1] == b"[" else _codecs.unpack(body)
+    except (zstandard.ZstdError, MemoryError, TypeError):
+        raise StoreError("the store is damaged: an event cannot be unpacked") from None
 
 
 def load_event(body: bytes) -> Event:
     try:
-        fields = decode(body if body[:1] == b"[" else zlib.decompress(body))
+        fields = decode(unpacked(body))
         if len(fields) == 4:
             return Event(*fields)
         type, seq, logged, data, replace, sources = fields
         return Event(type, seq, logged, data, replace and tuple(replace), tuple(sources))
-    except (ValueError, TypeError, zlib.error):
+    except (ValueError, TypeError):
         raise StoreError("the store is damaged: an event cannot be read") from None
 
 

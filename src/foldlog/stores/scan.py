@@ -9,7 +9,7 @@ from itertools import islice
 from foldlog.content import text_of
 from foldlog.jsonio import encode
 from foldlog.session import Node
-from foldlog.stores.records import load_event
+from foldlog.stores.records import load_event, unpacked
 
 _ENOUGH = 5  # matches; beyond that a message is only longer, not more to the point
 _FURTHER_CASES = "iİıςẞµ"  # which `lower` and `upper` do not lead to from the letters that they match
@@ -39,7 +39,7 @@ class Scan:
         """Those with the most matches, each with its text. Of equals, the one given first."""
         best: list[tuple[int, Node, str]] = []
         to_beat = 0
-        for body in bodies:
+        for body in map(unpacked, bodies):
             if sum(map(self._folded(body).count, self._needles)) <= to_beat:
                 continue
             node = Node(load_event(body))

@@ -14,7 +14,7 @@ from foldlog.stores import database
 from foldlog.stores.database import check_format, create_tables
 
 TEMPORARY_BYTES = 1 << 30
-_PAGE_BYTES = 1024  # a longer message fills whole overflow pages, and a commit writes little
+_PAGE_BYTES = 2048  # larger pages make a small file mostly empty tables; smaller ones pack messages badly
 
 _opened: "weakref.WeakSet[SQLite]" = weakref.WeakSet()
 _opening = threading.RLock()
@@ -128,6 +128,7 @@ class SQLite:
 
     def scrub(self) -> None:
         if self.is_shared:
+            self.run("VACUUM")  # secure_delete misses the copies that a row leaves behind when it moves between pages
             self._run_when_free("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def damage(self) -> list[str]:

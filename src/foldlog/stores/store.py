@@ -98,9 +98,7 @@ class Store:
                 remove_orphaned_drafts(transaction)
             self.database.scrub()
         except StoreError as error:
-            raise StoreError(
-                f"deleted, but traces remain until the next delete or prune: {error}"
-            ) from None
+            raise StoreError(f"deleted, but traces remain until the next delete or prune: {error}") from None
         return deleted
 
     def wrote(self, size: int, id: str) -> None:

@@ -1,0 +1,28 @@
+"""Every format that was ever released still opens, and its conversations go on."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from store_workers import damage
+
+from foldlog import Compactor, Recall, open_store
+from foldlog.stores.database import FORMAT_VERSION
+
+FIXTURES = Path(__file__).parent / "fixtures"
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+def test_a_released_format_opens(tmp_path, version):
+    expected = json.loads((FIXTURES / f"store-{version}.json").read_text())
+    with open_store(shutil.copy(FIXTURES / f"store-{version}.db", tmp_path)) as store:
+        assert damage(store) == []
+        assert {info.id: store.session(info.id).messages() for info in store.sessions()} == expected["surfaces"]
+        assert [hit.message for hit in Recall(store).history_search(expected["recall_id"], "ENTRY-1-39")] == [5]
+        more = [{"role": "assistant", "content": "Anything else?"}, {"role": "user", "content": "No."}]
+        for request in expected["requests"]:
+            assert request["fitted"] != request["history"]
+            for sent in request.values():
+                assert Compactor(100_000, store=store).fit(sent + more) == request["fitted"] + more
+        assert len(store.sessions()) == len(expected["surfaces"])

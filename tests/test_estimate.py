@@ -101,3 +101,11 @@ def test_a_script_outside_the_fit_costs_a_token_a_byte():
 @given(st.text(), st.text())
 def test_a_join_changes_the_count_by_a_few_tokens_at_most(left, right):
     assert abs(estimate_text(left + right) - estimate_text(left) - estimate_text(right)) <= 4
+
+
+@pytest.mark.parametrize(
+    ("unit", "o200k_per_thousand"),
+    [("x", 125), ("a", 125), ("n", 500), ("z", 500), ("{", 500), ("abc ", 1000), ("lorem ipsum dolor sit amet ", 5000)],
+)
+def test_padding_is_neither_undercounted_nor_blown_up(unit, o200k_per_thousand):
+    assert 0.95 <= estimate_text(f"Header: {unit * 1000}") / o200k_per_thousand <= 2.1

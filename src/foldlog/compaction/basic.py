@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 from typing import Self
+from weakref import WeakKeyDictionary
 
 from foldlog.compaction.cuts import walk
 from foldlog.compaction.service import CompactContext, CompactionReport, CompactionResult, CompactService, Reason
@@ -12,7 +13,7 @@ from foldlog.dialects.base import as_text
 from foldlog.errors import CompactionError, SettingError, SummaryError, require_integer, require_number, require_type
 from foldlog.frames import inert
 from foldlog.jsonio import plain
-from foldlog.session import Node, Session
+from foldlog.session import Node, Session, Surface
 from foldlog.session.events import CHECKPOINT_CLOSING, CHECKPOINT_OPENING
 from foldlog.session.pairing import Pairing
 from foldlog.summarizers import ExtractiveSummarizer, SummarizerLike, SummaryRequest, as_summarizer, prompts
@@ -65,6 +66,7 @@ class BasicCompaction(CompactService):
         self.compaction_retries, self.auto = compaction_retries, auto
         self.summarizer = ExtractiveSummarizer() if summarizer is None else as_summarizer(summarizer)
         self.estimator, self.on_compaction = estimator, on_compaction
+        self._counted: WeakKeyDictionary[Surface, tuple[int | None, int, int]] = WeakKeyDictionary()
 
     @classmethod
     def for_window(cls, window: int, summarizer: SummarizerLike | None = None) -> Self:
@@ -117,7 +119,15 @@ class BasicCompaction(CompactService):
 
     def _pressure(self, session: Session, context: CompactContext) -> int:
         fixed = (context.system, as_text(plain(list(context.tools))) if context.tools else "")
-        return sum(map(self._count, filter(None, fixed))) + self._size(session.surface.nodes)
+        return sum(map(self._count, filter(None, fixed))) + self._surface_size(session.surface)
+
+    def _surface_size(self, surface: Surface) -> int:
+        generation, counted, size = self._counted.get(surface, (None, 0, 0))
+        if generation != surface.generation:
+            counted = size = 0
+        size += self._size(surface.nodes[counted:])
+        self._counted[surface] = surface.generation, len(surface), size
+        return size
 
     def _size(self, nodes: Sequence[Node]) -> int:
         return sum(self.estimator(sent.reading) for node in nodes for sent in (node, *node.carried))

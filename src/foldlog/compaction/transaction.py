@@ -24,6 +24,8 @@ from foldlog.jsonio import Json
 from foldlog.session import Node, Session
 from foldlog.session.pairing import Pairing
 
+RANGE_CHANGED = "the range changed while the summary was being written"
+
 
 def require_free(session: Session) -> None:
     if not session.state.in_turn:
@@ -75,7 +77,7 @@ class Transaction:
         current = [node.seq for node in session.surface.nodes]
         low = current.index(seqs[0]) if seqs[0] in current else 0
         if current[low : low + len(seqs)] != seqs:
-            raise CompactionError("the range changed while the summary was being written")
+            raise CompactionError(RANGE_CHANGED)
         blocks, ends = [{"type": "text", "text": summary}], (seqs[0], seqs[-1])
         provenance = {
             "summary": blocks,

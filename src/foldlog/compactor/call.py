@@ -4,11 +4,12 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypedDict
 
 from foldlog.compaction import CompactContext
+from foldlog.compaction.layered.budgets import MIN_LIMIT
 from foldlog.compaction.layered.situation import pins_in
 from foldlog.compactor.conversation import Conversation, View
 from foldlog.compactor.feedback import Feedback
 from foldlog.compactor.history import History
-from foldlog.dialects import detect, dialect_named
+from foldlog.dialects import dialect_named
 from foldlog.dialects.envelope import Envelope
 from foldlog.dialects.refusals import Refusal
 from foldlog.errors import InputError, WindowTooSmallError
@@ -44,9 +45,7 @@ class Call:
         self._dialect = dialect_named(
             options.get("dialect")
             or compactor.dialect
-            or ("responses" if envelope.key == "input" else detect(map(history.json, self._new)))
-            or envelope.dialect_hint
-            or self._session.state.dialect
+            or envelope.dialect(map(history.json, self._new), self._session.state.dialect)
         )
 
     def fit(self) -> Any:
@@ -81,12 +80,14 @@ class Call:
         return None if Envelope(request).history == refused else request
 
     def _shrink(self, refusal: Refusal) -> None:
-        session, meter = self._session, self._compactor.meter
-        self._feedback().overflow(refusal if self._holds_latest() else Refusal("overflow", refusal.window))
-        before = meter.tally(session).tokens
-        self._compactor.backend.compact_if_needed(session, self._context(is_retry=True)._replace(overflowed=True))
-        tally = meter.tally(session)
-        if tally.tokens >= before:
+        session, context = self._session, self._context(is_retry=True)._replace(overflowed=True)
+        tally = self._compactor.meter.tally(session)
+        before = tally.tokens
+        tally.fixed(context.system, context.tools)
+        if before > MIN_LIMIT:  # below that, a smaller request would no longer say what was asked
+            self._feedback().overflow(refusal if self._holds_latest() else Refusal("overflow", refusal.window))
+            self._compactor.backend.compact_if_needed(session, context)
+        if self._compactor.meter.tally(session).tokens >= before:
             raise WindowTooSmallError(
                 f"the provider refused the request as too long, and its messages ({before} tokens) can be made no "
                 f"smaller; the system prompt takes {tally.system_tokens} and tools {tally.tool_tokens}"

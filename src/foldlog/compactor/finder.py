@@ -100,6 +100,8 @@ class Finder:
             fork_at = store.next_original(place)
             if fork_at is None:
                 return self._resume(place, root, view), view
+            if known < len(digests) and self._goes_on_with(place, fork_at, digests[known]):
+                raise ConflictError(f"session {place.journal.id} went on while it was being opened")
             origin = f"{place.journal.id} {fork_at}".encode()
         id = (os.urandom(8) if unique else digest(origin + b"".join(digests[known : known + 1]))[:8]).hex()
         journal = store.fork(place.journal, fork_at or 0, id) if place else StoredJournal(store, id, None)
@@ -122,6 +124,11 @@ class Finder:
                 break
             view = View(original["number"] - known, original["number"])
         return place, known, view
+
+    @staticmethod
+    def _goes_on_with(place: Place, seq: int, message_digest: bytes) -> bool:
+        before, after = (bytes.fromhex(event.data["chain"]) for event in place.journal.pick([place.seq, seq]))
+        return chain_link(before, message_digest) == after
 
     def _resume(self, place: Place, root: bytes, view: View) -> Conversation:
         live = self._live.get(place.journal.id)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from foldlog.content import text_of
-from foldlog.dialects import dialect_named
+from foldlog.dialects import detect, dialect_named
 from foldlog.dialects.base import as_text
 from foldlog.errors import InputError
 from foldlog.jsonio import Json, plain
@@ -64,6 +64,12 @@ class Envelope:
         if self.key == "input":
             return "responses"
         return "anthropic" if "system" in self.body else None
+
+    def dialect(self, messages: Iterable[Any], default: str = "chat") -> str:
+        """The wire dialect that the request shows, by its own fields or by these messages of it."""
+        if self.key == "input":
+            return "responses"
+        return detect(messages) or ("anthropic" if "system" in self.body else default)
 
     @property
     def needs_thinking(self) -> bool:

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from foldlog.jsonio import Json
 
 PLAUSIBLE = (0.5, 1.75)  # times the estimate; beyond that, usage is doubled, partial or stale
+STILL_HIGH = 1.4
 TEMPLATE_TOKENS = 400  # a provider's own framing, which dwarfs a small request
 PRIOR_WEIGHT = 500
 MEMORY = 0.9  # of the growth seen so far, at each step
@@ -73,7 +74,10 @@ class Calibration(msgspec.Struct, frozen=True, omit_defaults=True):
                     grown_estimate=round(MEMORY * self.grown_estimate + grown),
                     grown_reported=round(MEMORY * self.grown_reported + counted),
                 )
-        if _is_plausible(point.reported, self.predict(point.estimate, point.generation), TEMPLATE_TOKENS):
+        expected = self.predict(point.estimate, point.generation)
+        # A provider that doubles its count goes on doubling it, and must not slip in where the estimate runs high.
+        still_high = latest != self.anchor and point.reported > STILL_HIGH * expected
+        if _is_plausible(point.reported, expected, TEMPLATE_TOKENS) and not still_high:
             return replace(seen, anchor=point)
         return seen
 
@@ -91,4 +95,4 @@ class Calibration(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 def _is_plausible(reported: int, expected: float, slack: int) -> bool:
-    return PLAUSIBLE[0] * expected <= reported <= PLAUSIBLE[1] * expected + slack
+    return PLAUSIBLE[0] * expected <= reported <= max(PLAUSIBLE[1] * expected, expected + slack)

@@ -5,6 +5,7 @@ where tokens begin), and one for each character's Unicode page. Every pass over 
 After a change to `features` or the classes, run benchmarks/estimate_fit.py.
 """
 
+import re
 import sys
 from zlib import adler32
 
@@ -30,11 +31,22 @@ _HIGH_BYTE = 3 if sys.byteorder == "little" else 2  # past the BOM; naming a byt
 _EXACT_SUM = 256  # Adler-32's low half is the plain sum of this many bytes
 _from_bytes = int.from_bytes
 
+_LONG, _STRIDE = 64, 16
+_LETTERS = bytes(ord("a") if chr(byte).isalpha() and byte < 128 else ord(" ") for byte in range(256))
+# Padding and masks: one character many times over. Rules of dashes and the like are left to the weights.
+_RUN = re.compile(r"([A-Za-z\"$&'(),<>?@\[\\\]^`{|}])\1{47,}")
+_SAMPLED_RUN = re.compile(r"([^\s\d#*./=_-])\1\1\1")
+_MERGES_WELL = "abcdefhiklmorsvxyABCEFILMOXY\"$'(),<>?@\\^|"
+
 
 def estimate_text(text: str) -> int:
     """About 1.05 times what o200k counts for an agent's messages. Only the empty text costs nothing."""
     if not text:
         return 0
+    runs = 0
+    if len(text) >= _LONG and _SAMPLED_RUN.search(text[::_STRIDE]):
+        runs = sum(len(run[0]) // (4 if run[1] in _MERGES_WELL else 2) for run in _RUN.finditer(text))
+        text = _RUN.sub(" ", text)
     data, pairs, pages = features(text)
     weights = data.translate(BYTE_WEIGHTS) + pairs.translate(PAIR_WEIGHTS)
     if pages:
@@ -45,7 +57,13 @@ def estimate_text(text: str) -> int:
     else:
         for start in range(0, len(weights), _EXACT_SUM):
             total += adler32(weights[start : start + _EXACT_SUM], 0) & 0xFFFF
-    return total // UNIT or 1
+    return runs + max(total // UNIT, _least(data) if len(data) >= _LONG else 1)
+
+
+def _least(data: bytes) -> int:
+    """The weights suit ordinary text. A few words repeated can fool them, but each word is still a token."""
+    letters = data.translate(_LETTERS)
+    return max(letters.count(b" a"), letters.count(b"a") * 2 // 9)
 
 
 def features(text: str) -> tuple[bytes, bytes, bytes]:

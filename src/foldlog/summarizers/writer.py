@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from foldlog import jobs
 from foldlog.content import Reading
@@ -17,10 +18,18 @@ from foldlog.summarizers.prompts import Entry
 CONCURRENT_CHUNKS = 4
 RETRIES = 1
 MAX_OVERFLOWS = 7  # each at least halves the chunks
-_ENTRY_TOKENS = 20
+USABLE = 0.93  # of the window, for the estimate's error
+_ENTRY_TOKENS = 16
 _MIN_CHUNK_TOKENS = 150
 _THINKING = re.compile(r"\A\s*<(think|thinking|reasoning)>.*?(?:</\1>|\Z)", re.DOTALL)
 _BAD_FINISH = {"length": "was cut off", "tool_call": "was a tool call", "refused": "was refused by the model"}
+
+
+class Prefix(NamedTuple):
+    """The conversation's own request, up to the cut."""
+
+    request: Json
+    tokens: int
 
 
 class Unread(SummaryError):
@@ -68,7 +77,7 @@ class Writer:
     timeout: float
     model: str | None
 
-    def write(self, messages: Sequence[Reading], earlier: str, instruction: str, prefix: Json | None) -> Summary:
+    def write(self, messages: Sequence[Reading], earlier: str, instruction: str, prefix: Prefix | None) -> Summary:
         transcript = prompts.entries(messages, earlier)
         failures = overflows = 0
         while True:
@@ -99,12 +108,13 @@ class Writer:
 
     @property
     def _cap(self) -> int:
-        return max(1, min(self.max_tokens, self.window // 4))
+        """The least room that a reply is given."""
+        return max(1, min(self.max_tokens, self.window // 6))
 
     def _attempt(
-        self, transcript: list[Entry], messages: tuple[Reading, ...], instruction: str, prefix: Json | None
+        self, transcript: list[Entry], messages: tuple[Reading, ...], instruction: str, prefix: Prefix | None
     ) -> Summary:
-        room = int(0.9 * self.window) - self._cap - self.count(prompts.flat_prompt([], instruction + prompts.PART))
+        room = int(USABLE * self.window) - self._cap - self.count(prompts.flat_prompt([], instruction + prompts.PART))
         if room < _MIN_CHUNK_TOKENS:
             raise SummaryError(f"the summarizer's window of {self.window} tokens has no room for a transcript")
         spent: list[Summary] = []
@@ -123,10 +133,16 @@ class Writer:
         )
 
     def _summarize(
-        self, transcript: list[Entry], instruction: str, messages: tuple[Reading, ...] = (), prefix: Json | None = None
+        self,
+        transcript: list[Entry],
+        instruction: str,
+        messages: tuple[Reading, ...] = (),
+        prefix: Prefix | None = None,
     ) -> Summary:
         prompt = prompts.flat_prompt(transcript, instruction)
-        request = SummaryRequest(prompt, self._cap, self.model, messages, prefix, instruction)
+        size = self.count(prompt) if prefix is None else prefix.tokens + self.count(instruction)
+        cap = max(1, min(self.max_tokens, int(USABLE * self.window) - size))
+        request = SummaryRequest(prompt, cap, self.model, messages, prefix.request if prefix else None, instruction)
         summary = ask(self.summarizer, request, self.count, self.timeout)
         if len(summary.text) >= len(prompt):
             raise SummaryError("the summary was no smaller than what it summarized")

@@ -12,6 +12,7 @@ MARGIN = 0.05  # of the window, for the estimate's error
 THRESHOLD = 0.8  # of the span
 DRAFT_MARK = 0.64
 AFTER_OVERFLOW = 0.8  # of what was refused
+MIN_LIMIT = 250  # no margin is worth the request itself
 MIN_SPAN = 1500  # a budget below this would fold at every step
 MAX_MEDIA_BYTES = 28_000_000  # Anthropic refuses a body of 32 MB
 
@@ -87,7 +88,8 @@ def measure(
             f"the window of {window} tokens leaves no room for messages: the system prompt takes {system}, "
             f"tools {tools}, pins {pinned} and the reply {reply}"
         )
-    limit = max(room // 2, int(room - MARGIN * capacity))
+    limit = max(min(room, MIN_LIMIT), room // 2, int(room - MARGIN * capacity))
+    room = min(room, int(limit / 0.9))  # where the margin takes much of the room, the shares shrink with it
     load = calibration.predict(fixed + tally.tokens, generation) / scale - fixed - pins_on_surface
     if context.overflowed:
         load = tally.tokens - pins_on_surface

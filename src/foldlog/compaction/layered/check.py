@@ -18,7 +18,8 @@ from foldlog.compaction.layered.situation import Situation
 from foldlog.compaction.layered.stories import goal_at, start_draft
 from foldlog.compaction.service import CompactionResult, Reason
 from foldlog.compaction.tool import Ask, latest_ask
-from foldlog.compaction.transaction import region, require_free, survivors
+from foldlog.compaction.transaction import RANGE_CHANGED, region, require_free, survivors
+from foldlog.errors import CompactionError
 
 _MIN_FORCED_ALLOWANCE = 480
 
@@ -42,7 +43,8 @@ def force(now: Situation, start: int, end: int) -> CompactionResult:
         drafter.wait(float("inf"), now.backend.deadline, outlive_caller=False)
         drafter.cancel()
         now.measure()
-        nodes = region(now.session, start, end)
+        if region(now.session, start, end) != nodes:
+            raise CompactionError(RANGE_CHANGED)
     allowance = min(sum(now.budgets.shares), max(now.size(nodes) * 7 // 10, _MIN_FORCED_ALLOWANCE))
     plan = Plan(now.nodes.index(nodes[-1]) + 1, allowance, survivors(nodes), {}, now.nodes.index(nodes[0]))
     result = rewrite(now, plan, "forced", drafter)

@@ -97,13 +97,11 @@ class Drafter:
         store = self._store
         if store is None:
             return draft()
-        lease = store.lease(key)
+        lease = store.lease(key, self._session_id)
         try:
             while not lease.acquire():
                 jobs.wait(None, _POLL_SECONDS)
-            if not store.drafts([key]):
-                store.save_draft(key, self._session_id, draft())
-            return store.drafts([key])[key]
+            return store.drafts([key]).get(key) or store.save_draft(key, self._session_id, draft())
         finally:
             lease.release()
 
@@ -113,7 +111,7 @@ class Drafter:
             self._collect()
 
     def wait(self, until: float, patience: float, *, outlive_caller: bool) -> bool:
-        """Whether the job ended. One job gets `patience` seconds in all, however many requests wait for it."""
+        """Whether the job ended well. One job gets `patience` seconds in all, however many requests wait for it."""
         if self._job is None:
             return False
         self._waited_since = self._waited_since or time.monotonic()
@@ -125,4 +123,6 @@ class Drafter:
             raise
         if not ended:
             self.problem = f"the summary was not ready within {patience:g} s"
-        return ended
+        failures = self._failures
+        self._collect()
+        return ended and self._failures <= failures

@@ -3,10 +3,10 @@
 from foldlog.compaction.layered.drafts import Drafter, Goal, Story
 from foldlog.compaction.layered.situation import Situation, pins_in
 from foldlog.dialects.identity import digest
-from foldlog.jsonio import Json, encode
+from foldlog.jsonio import encode
 from foldlog.session import Node
 from foldlog.summarizers import Summary, prompts
-from foldlog.summarizers.writer import Writer
+from foldlog.summarizers.writer import USABLE, Prefix, Writer
 
 SUMMARY_CAP = 8192  # the generation cap, reasoning included
 CALL_TIMEOUT_SECONDS = 300
@@ -52,10 +52,10 @@ def start_draft(now: Situation, drafter: Drafter, nodes: list[Node], focus: str 
     drafter.start(goal_at(now, nodes, focus), write)
 
 
-def _prefix(now: Situation, nodes: list[Node], unread: list[Node], instruction: str) -> Json | None:
-    """The conversation's own request up to the cut, if it fits and shows all that no summary has covered."""
-    needed = now.fixed + now.size(nodes) + now.count(instruction) + 2 * now.budgets.shares.summary
+def _prefix(now: Situation, nodes: list[Node], unread: list[Node], instruction: str) -> Prefix | None:
+    """Only if it leaves room for a reply, and shows all that no summary has covered."""
+    tokens = now.fixed + now.size(nodes)
+    fits = tokens + now.count(instruction) + 2 * now.budgets.shares.summary <= USABLE * now.budgets.window
     shows_all = nodes[0] is now.nodes[0] and len(unread) <= len(nodes) - nodes[0].is_checkpoint
-    if now.context.prefix and shows_all and needed <= now.budgets.window and not now.context.overflowed:
-        return now.context.prefix(len(nodes))
-    return None
+    request = now.context.prefix(len(nodes)) if now.context.prefix and fits and shows_all else None
+    return Prefix(request, tokens) if request and not now.context.overflowed else None

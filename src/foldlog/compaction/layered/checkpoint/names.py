@@ -1,7 +1,6 @@
 """Paths, identifiers and ids: what a model must see to write again, ranked by use and recency for their size."""
 
 import copy
-import heapq
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
@@ -19,7 +18,7 @@ _AGE_OFFSET = 10  # messages
 
 _CALL_WIDTH = 44
 _TABLE_ROWS, _TABLE_ENDS = 40, 3
-_MAX_NAMES = 30_000
+_MAX_NAMES = 10_000
 _MAX_TEXT = 400_000
 _MAX_WORDS_CACHED = 200_000
 _SEPARATORS = bytes(byte if byte > 127 or chr(byte).isalnum() or chr(byte) in "_./@~-" else 32 for byte in range(256))
@@ -90,11 +89,13 @@ class Names:
         return names
 
     def _ranked(self, now: int, most: int) -> list[str]:
+        """By the square root of use, over age and size."""
+        later = now + _AGE_OFFSET
         worth = {
-            name: use**0.5 / (max(now - last, 0) + _AGE_OFFSET) / (len(name) + 6)
+            name: use / (cost := (later - last if last < now else _AGE_OFFSET) * (len(name) + 6)) / cost
             for name, (use, last, _, _) in self._seen.items()
         }
-        return heapq.nlargest(most, worth, key=worth.__getitem__)
+        return sorted(worth, key=worth.__getitem__, reverse=True)[:most]
 
     def render(self, now: int, on_page: str, root: Root, tokens: int, count: Count) -> str:
         """One line for each source. Names that the model can see elsewhere in the request take no room here."""
@@ -111,7 +112,7 @@ class Names:
                 tokens -= cost
                 groups.setdefault(heading, []).append(entry)
                 shown.update(_with_parts(name), () if ": " in source else _with_parts(source))
-            elif tokens < 4:
+            elif tokens < 12:
                 break
         lines = (f"- {heading} → {' '.join(sorted(names)).strip()}" for heading, names in sorted(groups.items()))
         return "\n".join(line.removesuffix(" → ") for line in lines)

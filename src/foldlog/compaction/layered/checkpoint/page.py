@@ -29,6 +29,7 @@ _FOOTER = "The originals are kept under id {id}."
 _RECALL = " With that id, history_search finds any text in them and history_read reads a message by its number."
 _FULL_PAGE_TOKENS = 380
 _INHERITED_PARTS = re.compile(r"^## .*?(?=^## (?:Actions already|Names seen)|\Z)", re.DOTALL | re.MULTILINE)
+_RECAP = re.compile(r"<recap>\n(.*?)\n</recap>", re.DOTALL)
 _PINNED = re.compile(r"^## Pinned\n.*</pinned>\n", re.DOTALL | re.MULTILINE)
 
 
@@ -90,7 +91,8 @@ def _full_page(contents: Contents, shares: Shares, room: int, count: Count) -> t
     known = ledger.names.with_those_of(contents.shortened)
     names = section(heading, known.render(ledger.number, on_page, root, names_share, count))
     parts = [preface, pins_section(contents.pins).rstrip(), inherited, recap, words, actions, names, footer]
-    return summary, "\n".join([CHECKPOINT_OPENING, "\n\n".join(filter(None, parts)), CHECKPOINT_CLOSING])
+    unframed = "\n\n".join(_RECAP.findall(summary))
+    return unframed, "\n".join([CHECKPOINT_OPENING, "\n\n".join(filter(None, parts)), CHECKPOINT_CLOSING])
 
 
 def _summary(contents: Contents, share: int, most: int, count: Count) -> str:
@@ -121,8 +123,14 @@ def _small_page(contents: Contents, most: int, count: Count) -> str:
     """For the smallest rooms: the pins, the latest request and the id, or as much of that as fits."""
     pins, latest = pins_section(contents.pins), contents.ledger.words.latest
     opening = f"{CHECKPOINT_OPENING}\n{pins}Earlier messages are kept under id {contents.last.recall_id}.\n"
-    pages = [opening + CHECKPOINT_CLOSING, pins or "…"]
-    if latest:
-        before, after = f"{opening}In progress: <said>", f"</said>\n{CHECKPOINT_CLOSING}"
-        pages.insert(0, before + clip(inert(latest.text), most - count(before + after) - 4, count) + after)
+    frames = [(f"{opening}In progress: <said>", f"</said>\n{CHECKPOINT_CLOSING}"), (pins, "")] if latest else []
+    words = inert(latest.text) if latest else ""
+    pages = [
+        before + clip(words, most - count(before + after) - 2, count, _ellipsis) + after for before, after in frames
+    ]
+    pages += [opening + CHECKPOINT_CLOSING, pins or "…"]
     return next((page for page in pages if count(page) <= most), pages[-1])
+
+
+def _ellipsis(start: int, end: int) -> str:
+    return " […] "

@@ -7,9 +7,10 @@ from typing import NamedTuple
 from foldlog.frames import Count, clip, fair_share, inert
 
 BRIEF_TOKENS = 220  # up to this a message is kept whole or not at all
-_OPENING, _LATEST = 3, 8
+_OPENING, _LATEST = 2, 3
 _NOTE_TOKENS = 70
 _NUMBERS = re.compile(r"\d+")
+_TERM = re.compile(r"[\u2e80-\ud7ff]{2}|[^\W\d_]+")
 _ELEMENT = re.compile(r"<([a-z]+[-_][\w-]{1,40})>")
 _NOT_PROSE = re.compile(r"[^\w\s,.'’?!，。、？！]|[\d_]")
 _RULE = re.compile(
@@ -27,6 +28,7 @@ class Said(NamedTuple):
     footer: str  # the last line of several: a harness repeats it, and a person does not
     looks_pasted: bool
     states_rule: bool
+    novelty: float  # near 1 if none of its words were used before
     is_opening: bool  # before the first reply
 
 
@@ -34,6 +36,7 @@ class Words:
     def __init__(self) -> None:
         self._said: dict[str, Said] = {}  # a repeat moves to the end, since it may reinstate what was withdrawn
         self._footers: Counter[str] = Counter()
+        self._vocabulary: Counter[str] = Counter()
         self._replied = False
 
     def note_reply(self) -> None:
@@ -49,7 +52,10 @@ class Words:
         earlier = self._said.pop(text, None)
         is_opening = earlier.is_opening if earlier else not self._replied
         shape = hash(_NUMBERS.sub("", ends))
-        self._said[text] = Said(number, text, shape, footer, pasted, bool(_RULE.search(ends)), is_opening)
+        terms = list(dict.fromkeys(_TERM.findall(ends.lower())))
+        self._vocabulary.update(terms)
+        novelty = earlier.novelty if earlier else sum([1 / self._vocabulary[term] for term in terms]) / (len(terms) + 2)
+        self._said[text] = Said(number, text, shape, footer, pasted, bool(_RULE.search(ends)), novelty, is_opening)
         self._footers[footer] += 1
 
     @property
@@ -122,8 +128,7 @@ class Words:
             (rest if gives_way and not said.is_opening else instructions).append(said)
             shapes.add(said.shape)
         ends = {said.number for said in instructions[:_LATEST] + instructions[-_OPENING:]}
-        first = {said.number for said in instructions[-_OPENING:]}
-        instructions.sort(key=lambda s: (s.number not in first, not s.states_rule, s.number not in ends))
+        instructions.sort(key=lambda said: (said.number in ends, said.novelty + said.states_rule / 2), reverse=True)
         return instructions, rest
 
 

@@ -20,7 +20,7 @@ FOLDLOG = [sys.executable, "-m", "foldlog"]
 # Calls both APIs where the environment says that they are.
 _CLIENT = """
 import json, os, sys, urllib.request
-body = json.dumps({"model": "fake", "max_tokens": 9, "messages": [{"role": "user", "content": "word " * 9000}]}).encode()
+body = json.dumps({"model": "fake", "max_tokens": 9, "messages": [{"role": "user", "content": "hi " * 9000}]}).encode()
 for url in (os.environ["OPENAI_BASE_URL"] + "/chat/completions", os.environ["ANTHROPIC_BASE_URL"] + "/v1/messages"):
     urllib.request.urlopen(url, body)
 print(sys.argv[1:])

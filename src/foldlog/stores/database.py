@@ -40,6 +40,10 @@ WITH RECURSIVE line (key, parent, base, stop) AS (
     SELECT s.key, s.parent, s.base, CASE WHEN line.base < line.stop THEN line.base ELSE line.stop END
     FROM line JOIN foldlog_sessions s ON s.key = line.parent)
 """
+# The same for a session that is no fork, which it never becomes. Compiling the recursion is a tenth of an open.
+ROOT_LINEAGE = """
+WITH line (key, stop) AS (SELECT key, CASE WHEN length < ? THEN length ELSE ? END FROM foldlog_sessions WHERE key = ?)
+"""
 
 
 class Transaction(Protocol):

@@ -9,7 +9,7 @@ from foldlog.errors import ConflictError
 from foldlog.jsonio import Json, encode
 from foldlog.session import Event
 from foldlog.stores import lease
-from foldlog.stores.database import LINEAGE, Transaction, batches, placeholders
+from foldlog.stores.database import LINEAGE, ROOT_LINEAGE, Transaction, batches, placeholders
 from foldlog.stores.records import dump_event, load_event, load_json
 
 if TYPE_CHECKING:
@@ -17,15 +17,25 @@ if TYPE_CHECKING:
 
 _END = 1 << 62
 _SCAN_EVENTS = 2000
-_EVENTS = LINEAGE + "SELECT e.seq, e.body FROM line JOIN foldlog_events e ON e.session = line.key AND "
+_EVENTS = "SELECT e.seq, e.body FROM line JOIN foldlog_events e ON e.session = line.key AND "
 
 
 class StoredJournal:
     """With `parent`, a fork that shares the first `base` events of the session with that key."""
 
-    def __init__(self, store: "Store", id: str, key: int | None, parent: int | None = None, base: int = 0) -> None:
+    def __init__(
+        self,
+        store: "Store",
+        id: str,
+        key: int | None,
+        parent: int | None = None,
+        base: int = 0,
+        *,
+        is_root: bool = False,
+    ) -> None:
         self.store, self.id, self.key = store, id, key
         self._database, self._parent, self._base = store.database, parent, base
+        self._lineage = ROOT_LINEAGE if is_root else LINEAGE
         self._turn = lease.Lease(store.database, f"turn:{id}", id)
 
     def read(self, start: int, stop: int | None = None) -> list[Event]:
@@ -62,7 +72,7 @@ class StoredJournal:
 
     def next_original(self, seq: int) -> int | None:
         rows = self._in_lineage(
-            LINEAGE + "SELECT min((SELECT e.seq FROM foldlog_events e WHERE e.session = line.key"
+            "SELECT min((SELECT e.seq FROM foldlog_events e WHERE e.session = line.key"
             " AND e.seq > ? AND e.seq < line.stop AND e.number > 0 ORDER BY e.seq LIMIT 1)) FROM line",
             (seq,),
         )
@@ -71,7 +81,7 @@ class StoredJournal:
     def links(self, *, inherited: bool) -> list[tuple[bytes, int]]:
         """The chain hashes that lead into this session, each with its seq."""
         rows = self._in_lineage(
-            LINEAGE + "SELECT c.seq, c.hash FROM line JOIN foldlog_chains c ON c.session = line.key"
+            "SELECT c.seq, c.hash FROM line JOIN foldlog_chains c ON c.session = line.key"
             " AND c.seq < line.stop AND (? OR line.key = ?)",
             (inherited, self.key),
         )
@@ -79,7 +89,7 @@ class StoredJournal:
 
     def snapshot(self) -> Json | None:
         rows = self._in_lineage(
-            LINEAGE + "SELECT body FROM foldlog_snapshots WHERE (session, seq) ="
+            "SELECT body FROM foldlog_snapshots WHERE (session, seq) ="
             " (SELECT s.session, s.seq FROM line JOIN foldlog_snapshots s ON s.session = line.key AND s.seq < line.stop"
             " ORDER BY s.seq DESC LIMIT 1)"
         )
@@ -89,7 +99,7 @@ class StoredJournal:
         key, limit = self.key, _END if stop is None else stop
         if key is None:
             key, limit = self._parent, min(limit, self._base)
-        return [] if key is None else self._database.run(sql, (limit, limit, key, *parameters))
+        return [] if key is None else self._database.run(self._lineage + sql, (limit, limit, key, *parameters))
 
     def write(self, events: Sequence[Event], snapshot: Json | None, links: Sequence[tuple[bytes, int]]) -> None:
         rows = [(event.seq, event.data["number"] if event.is_original else None, dump_event(event)) for event in events]

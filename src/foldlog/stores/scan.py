@@ -40,7 +40,10 @@ class Scan:
         best: list[tuple[int, Node, str]] = []
         to_beat = 0
         for body in map(unpacked, bodies):
-            if sum(map(self._folded(body).count, self._needles)) <= to_beat:
+            folded, at_most = self._folded(body), 0
+            for needle in self._needles:
+                at_most += folded.count(needle)
+            if at_most <= to_beat:
                 continue
             node = Node(load_event(body))
             text = text_of(node.reading.blocks)

@@ -61,11 +61,12 @@ class Store:
         return session
 
     def journal(self, id: str) -> StoredJournal:
-        return StoredJournal(self, id, self.key_of(id))
+        rows = self.database.run("SELECT key, base FROM foldlog_sessions WHERE id = ?", (_checked(id),))
+        key, base = rows[0] if rows else (None, None)
+        return StoredJournal(self, id, key, is_root=base == 0)
 
     def key_of(self, id: str) -> int | None:
-        rows = self.database.run("SELECT key FROM foldlog_sessions WHERE id = ?", (_checked(id),))
-        return rows[0][0] if rows else None
+        return self.journal(id).key
 
     def sessions(self) -> list[SessionInfo]:
         """The latest written first."""

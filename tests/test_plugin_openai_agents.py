@@ -15,6 +15,7 @@ from agents import (
     function_tool,
 )
 from agents.mcp import MCPServer
+from agents.models.chatcmpl_converter import Converter
 from agents.run_config import CallModelData, ModelInputData
 from archive_task import CHECKPOINT, NOTES, RULE, TASK, WINDOW, Model, read, reading, steps, summaries
 from fake_provider import Call, FakeProvider, Reply
@@ -121,3 +122,20 @@ def test_the_tools_of_an_mcp_server_are_counted(provider):
 
     with pytest.raises(WindowTooSmallError):
         run(agent_on(provider, mcp_servers=[Verbose()]), Compaction(WINDOW))
+
+
+def test_claudes_thinking_is_not_replayed_behind_a_fold():
+    model, items = "anthropic/claude-fake", [{"role": "user", "content": TASK}]
+    origin = {"model": model, "thinking_blocks": [{"type": "thinking", "thinking": "Hm.", "signature": "sealed"}]}
+    for page in range(30):
+        items += [
+            {"type": "reasoning", "id": "__fake_id__", "summary": [], "provider_data": origin},
+            {"type": "function_call", "call_id": f"call_{page}", "name": "read", "arguments": "{}"},
+            {"type": "function_call_output", "call_id": f"call_{page}", "output": read(page, 8)},
+        ]
+    data = CallModelData(ModelInputData(items, None), Agent("archivist", model=model), None)
+    before, after = (
+        str(Converter.items_to_messages(sent, model=model, preserve_thinking_blocks=True))
+        for sent in (items, asyncio.run(Compaction(WINDOW)(data)).input)
+    )
+    assert "sealed" in before and "sealed" not in after and "call_29" in after

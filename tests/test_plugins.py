@@ -6,6 +6,8 @@ FOLDLOG_FULL_PLUGINS=1 runs every scenario on every client in every mode, which 
 import json
 import os
 import re
+import subprocess
+import sys
 from contextlib import ExitStack
 from itertools import pairwise
 
@@ -154,7 +156,7 @@ def test_a_pause_for_approval_at_the_cut_outlasts_a_restart(start, tmp_path):
     world = start(tools=(read, deploy), store=tmp_path / "log.db", background=False)
     at_pause = []
     world.agent.on_pause = lambda: (at_pause.append(len(world.agent.reports)), world.agent.restart())
-    world.say(TASK, [*reading(range(3), 22), [*reading([3], 1), Call("deploy", {"lines": 110})]])
+    world.say(TASK, [*reading(range(3), 14), [*reading([3], 1), Call("deploy", {"lines": 110})]])
     assert at_pause == [0]
     assert [report.folded > 0 for report in world.agent.reports] == [True]
     assert CHECKPOINT in world.steps[-1].text and "Published." in world.steps[-1].text
@@ -201,7 +203,7 @@ def test_an_overflow_that_nothing_cures_is_the_providers_error(start):
     assert len(world.provider.requests) == 1
 
 
-@on(ONE_EACH)
+@on([setup for setup in SETUPS if setup[1] == "chat"])  # a Claude is expected to count this high from the start
 def test_reported_usage_corrects_the_meter(start):
     world = start(served={"scale": 1.7, "window": 3 * WINDOW}, window=3 * WINDOW)
     world.say(TASK, reading(range(13), 40))
@@ -250,3 +252,15 @@ def test_a_summary_that_outlives_its_turn_is_used_in_a_later_one(start):
         world.say(f"Now page {page}.", reading([page]))
     assert NOTES in world.steps[-1].text
     assert world.refused == []
+
+
+@on(ONE_EACH[:2])
+def test_the_log_can_be_searched_without_the_framework(start, tmp_path):
+    world = start(store=tmp_path / "log.db")
+    world.say(TASK, reading(range(7)))
+    program = (
+        "import sys, foldlog; print(foldlog.Compactor(store=sys.argv[1]).history_search(sys.argv[2], 'vault opens'));"
+        "assert not {'langchain_core', 'pydantic_ai'} & set(sys.modules)"
+    )
+    command = [sys.executable, "-c", program, tmp_path / "log.db", recall_id(world.steps[-1])]
+    assert SECRET in subprocess.run(command, capture_output=True, text=True, check=True).stdout

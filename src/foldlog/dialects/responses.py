@@ -62,6 +62,14 @@ class Responses(Dialect):
             return part | {name: self.edit_content(part[name], change, call_id) for name in streams}
         return super().edit_part(part, change, call_id)
 
+    def without_bound_reasoning(self, message: Json) -> Json:
+        """The Agents SDK carries Claude's thinking in reasoning items, and replays none from an empty one."""
+        origin = message.get("provider_data") if message.get("type") == "reasoning" else None
+        model = str(origin.get("model")).lower() if isinstance(origin, dict) else ""
+        if "claude" in model or "anthropic" in model:
+            return {"type": "reasoning", "id": message.get("id"), "summary": []}
+        return message
+
     def result_messages(self, results: Sequence[tuple[ToolCall, str]], *, is_error: bool = False) -> list[Json]:
         return [{"type": "function_call_output", "call_id": call.id, "output": text} for call, text in results]
 

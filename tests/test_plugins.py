@@ -13,7 +13,7 @@ from itertools import pairwise
 
 import pytest
 from archive_task import CHECKPOINT, NOTES, RULE, SECRET, TASK, WINDOW, Model, deploy, read, reading, steps, summaries
-from fake_provider import Call, FakeProvider, Reply
+from fake_provider import Call, FakeProvider, Reply, count_text
 from frameworks import SYSTEM, LangChain, OpenAIAgents, PydanticAI
 
 # Between them, every client of every framework, and every way to run each framework.
@@ -142,21 +142,21 @@ def broken(prompt):
 @pytest.mark.parametrize("failure", ["raises", "is refused", "is cut off"])
 def test_a_failed_summarizer_does_not_stop_the_task(start, failure):
     world = start(summarizer=broken if failure == "raises" else None)
-    world.model.summary = Reply(status=400) if failure == "is refused" else Reply("Half a thought. " * 300)
+    world.model.summary = Reply(status=400) if failure == "is refused" else Reply("Half a thought. " * WINDOW)
     world.say(TASK, reading(range(4), 66))
     assert world.refused == []
     assert TASK in world.steps[-1].text and CHECKPOINT in world.steps[-1].text
     assert "Half a thought" not in world.steps[-1].text
-    assert world.agent.reports[0].fallback
+    assert re.search("raised|cut off", world.agent.reports[0].fallback)
     assert bool(world.summaries) == (failure != "raises")
 
 
 @on(ONE_EACH)
 def test_a_pause_for_approval_at_the_cut_outlasts_a_restart(start, tmp_path):
-    world = start(tools=(read, deploy), store=tmp_path / "log.db", background=False)
+    world = start(tools=(read, deploy), store=tmp_path / "log.db", background=False, count_tokens=count_text)
     at_pause = []
     world.agent.on_pause = lambda: (at_pause.append(len(world.agent.reports)), world.agent.restart())
-    world.say(TASK, [*reading(range(3), 14), [*reading([3], 1), Call("deploy", {"lines": 110})]])
+    world.say(TASK, [*reading(range(3)), [*reading([3], 1), Call("deploy", {"lines": 100})]])
     assert at_pause == [0]
     assert [report.folded > 0 for report in world.agent.reports] == [True]
     assert CHECKPOINT in world.steps[-1].text and "Published." in world.steps[-1].text

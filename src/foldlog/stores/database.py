@@ -57,6 +57,8 @@ class Database(Protocol):
 
     name: str  # for messages
     now: str  # SQL for the database's clock, in seconds: machines' own clocks may disagree
+    # SQL that joins `line` to the rows `e` of a {table} that meet a {condition}, by index and one session at a time
+    per_session: str
     is_shared: bool  # whether another process can write to it
 
     def run(self, sql: str, parameters: Sequence[Any] = ()) -> list[tuple[Any, ...]]:

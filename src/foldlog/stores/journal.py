@@ -17,7 +17,6 @@ if TYPE_CHECKING:
 
 _END = 1 << 62
 _SCAN_EVENTS = 2000
-_EVENTS = "SELECT e.seq, e.body FROM line JOIN foldlog_events e ON e.session = line.key AND "
 
 
 class StoredJournal:
@@ -53,16 +52,19 @@ class StoredJournal:
 
     def pick(self, seqs: Sequence[int]) -> list[Event]:
         # Adding 0 keeps the planner from walking all of the range in place of looking each one up.
-        select = _EVENTS + "e.seq + 0 < line.stop AND e.seq IN ({})"
-        rows = [row for some in batches(seqs) for row in self._in_lineage(select.format(placeholders(some)), some)]
-        events = [load_event(body) for _, body in sorted(rows)]
+        among = "e.seq + 0 < line.stop AND e.seq IN ({})"
+        bodies = [body for some in batches(seqs) for body in self._bodies(among.format(placeholders(some)), some)]
+        events = [load_event(body) for body in bodies]
         if len(events) != len(seqs):
             raise ConflictError(f"session {self.id} has lost events on its surface: deleted or damaged")
         return events
 
     def bodies(self, condition: str, parameters: Sequence[Any] = (), stop: int | None = None) -> list[bytes]:
         """Encoded events in order, inherited ones included."""
-        rows = self._in_lineage(f"{_EVENTS} e.seq < line.stop AND {condition}", parameters, stop)
+        return self._bodies(f"e.seq < line.stop AND {condition}", parameters, stop)
+
+    def _bodies(self, condition: str, parameters: Sequence[Any], stop: int | None = None) -> list[bytes]:
+        rows = self._in_lineage(f"SELECT e.seq, e.body FROM {self._rows('events', condition)}", parameters, stop)
         return [body for _, body in sorted(rows)]
 
     def originals_backwards(self, start: int, stop: int) -> Iterator[bytes]:
@@ -80,20 +82,17 @@ class StoredJournal:
 
     def links(self, *, inherited: bool) -> list[tuple[bytes, int]]:
         """The chain hashes that lead into this session, each with its seq."""
-        rows = self._in_lineage(
-            "SELECT c.seq, c.hash FROM line JOIN foldlog_chains c ON c.session = line.key"
-            " AND c.seq < line.stop AND (? OR line.key = ?)",
-            (inherited, self.key),
-        )
+        links = self._rows("chains", "e.seq < line.stop AND (? OR line.key = ?)")
+        rows = self._in_lineage(f"SELECT e.seq, e.hash FROM {links}", (inherited, self.key))
         return [(chain, seq) for seq, chain in sorted(set(rows))]
 
     def snapshot(self) -> Json | None:
-        rows = self._in_lineage(
-            "SELECT body FROM foldlog_snapshots WHERE (session, seq) ="
-            " (SELECT s.session, s.seq FROM line JOIN foldlog_snapshots s ON s.session = line.key AND s.seq < line.stop"
-            " ORDER BY s.seq DESC LIMIT 1)"
-        )
+        latest = f"SELECT e.session, e.seq FROM {self._rows('snapshots', 'e.seq < line.stop')} ORDER BY 2 DESC LIMIT 1"
+        rows = self._in_lineage(f"SELECT body FROM foldlog_snapshots WHERE (session, seq) = ({latest})")
         return load_json(rows[0][0]) if rows else None
+
+    def _rows(self, table: str, condition: str) -> str:
+        return self._database.per_session.format(table=f"foldlog_{table}", condition=condition)
 
     def _in_lineage(self, sql: str, parameters: Sequence[Any] = (), stop: int | None = None) -> list[tuple[Any, ...]]:
         key, limit = self.key, _END if stop is None else stop

@@ -34,6 +34,8 @@ Connection = psycopg.Connection[tuple[Any, ...]]
 
 class Postgres:
     now = "date_part('epoch', clock_timestamp())"
+    # Given a plain join, the planner may read every session's rows and hash them.
+    per_session = "line, LATERAL (SELECT * FROM {table} e WHERE e.session = line.key AND {condition} OFFSET 0) e"
     is_shared = True
 
     def __init__(self, url: str, *, create: bool = True) -> None:

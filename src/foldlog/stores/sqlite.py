@@ -22,6 +22,7 @@ _opening = threading.RLock()
 
 class SQLite:
     now = "((julianday('now') - 2440587.5) * 86400.0)"
+    per_session = "line CROSS JOIN {table} e ON e.session = line.key AND {condition}"
 
     def __init__(self, path: str | None, *, create: bool = True) -> None:
         self.is_shared = path is not None

@@ -287,3 +287,11 @@ def test_each_compaction_is_reported_and_logged_without_message_text(caplog):
 
 def test_a_callback_that_raises_does_not_stop_the_request():
     assert checkpoint([TASK], on_compaction=lambda report: 1 / 0)
+
+
+@each_api
+def test_a_finished_request_is_not_in_progress_when_the_next_one_follows_the_checkpoint(api):
+    history = [TASK, *work(api, 30), assistant("All tidy."), user("Now print them."), *work(api, 1, 20, start=30)]
+    text = checkpoint_in(fit(api, history, 8000))
+    assert "see what the user says after this checkpoint:\n<said n=1>Tidy" in text
+    assert "in progress when this was written" not in text

@@ -86,7 +86,7 @@ def test_parts_add_up_to_the_whole(kind):
 def test_only_the_empty_text_is_free():
     assert estimate_text("") == 0
     assert all(estimate_text(chr(point)) >= 1 for point in range(0, 0x110000, 37))
-    assert all(estimate_text(chr(point) * 6400) >= 100 for point in range(0x3000))
+    assert all(estimate_text(chr(point) * 640) >= 10 for point in range(0x3000))
 
 
 def test_lone_surrogates_are_counted():

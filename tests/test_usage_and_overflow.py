@@ -129,3 +129,11 @@ def test_a_short_request_is_never_given_up_to_mend_an_overflow():
     with pytest.raises(WindowTooSmallError):
         compactor.recover(request, OVERFLOWS["responses"](0, 0, 0))
     assert compactor.fit(request) == request
+
+
+def test_images_that_the_provider_counts_low_are_not_taken_for_truncation():
+    agent = Agent("chat", 64_000).work(8)
+    for _ in range(25):
+        agent.ask()
+        agent.history.append(user([{"type": "image_url", "image_url": {"url": "https://example.com/a.png"}}]))
+    assert agent.rewrites == 0

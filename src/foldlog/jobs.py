@@ -6,7 +6,9 @@ engine blocks it uses `wait`, which wakes when the async caller is cancelled, so
 """
 
 import threading
+import time
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TypeVar
 
 if TYPE_CHECKING:
@@ -14,6 +16,7 @@ if TYPE_CHECKING:
     from concurrent.futures import Future
 
 T = TypeVar("T")
+_LOOP_CHECK_SECONDS = 0.5  # a loop that closes tells nobody
 
 
 class Cancelled(BaseException):
@@ -95,19 +98,24 @@ def call(function: Callable[[Any], T | Awaitable[T]], argument: Any, timeout: fl
     if not inspect.isawaitable(result):
         return result  # type: ignore[no-any-return]
 
-    async def awaited() -> T:
-        return await result  # type: ignore[no-any-return]
-
-    loop = _current.loop if _current.loop and _current.loop.is_running() else _background_loop()
-    future = asyncio.run_coroutine_threadsafe(awaited(), loop)
+    loop = _current.loop or _background_loop()
+    coroutine = result if inspect.iscoroutine(result) else asyncio.wait_for(result, None)
+    future = None
     try:
-        if not wait(future, timeout):
-            raise TimeoutError
-        if future.cancelled():  # the caller's loop was shut down
+        with suppress(RuntimeError):  # the caller's loop has closed
+            future = asyncio.run_coroutine_threadsafe(coroutine, loop)
+        deadline = time.monotonic() + timeout
+        while future and not loop.is_closed() and not wait(future, min(_LOOP_CHECK_SECONDS, timeout)):
+            if time.monotonic() >= deadline:
+                raise TimeoutError
+        if not future or not future.done() or future.cancelled():
             raise Cancelled
-        return future.result()
+        return future.result()  # type: ignore[no-any-return]
     finally:
-        if not loop.is_closed():
+        if loop.is_closed():
+            with suppress(RuntimeError):
+                coroutine.close()
+        elif future:
             future.cancel()
 
 

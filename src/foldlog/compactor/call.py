@@ -109,7 +109,8 @@ class Call:
                 rendered, needs_thinking=self._envelope.needs_thinking, link=session.surface.generation != generation
             )
         conversation.advance(self._view, history, returned)
-        return self._envelope.with_history(rendered)
+        conversation.sent = self._envelope.with_history(rendered)
+        return conversation.sent
 
     def _render(self) -> list[Any]:
         return self._conversation.render(self._view, self._history, needs_thinking=self._envelope.needs_thinking)

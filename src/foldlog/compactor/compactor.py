@@ -95,7 +95,7 @@ class Compactor:
     def observe(self, request: Any, usage: object, **options: Unpack[CallOptions]) -> None:
         """Report the provider's count for the latest request: its usage, its whole response, or a number of tokens."""
         if tokens := input_tokens(usage):
-            self._run(request, options, lambda call: call.observe(tokens))
+            self._run(request, options, lambda call: call.observe(tokens), sent=request)
 
     def recover(self, request: RequestT, error: object, **options: Unpack[CallOptions]) -> RequestT | None:
         """The request to send in place of one that the provider refused, or None if compaction cannot help.
@@ -124,7 +124,7 @@ class Compactor:
         """The result for a model's call to any of `tool_definitions()`."""
         return ACKNOWLEDGEMENT if is_tool(name, COMPACT) else self._recall.handle(name, arguments)
 
-    def _run(self, request: Any, options: CallOptions, action: Callable[[Call], T]) -> T | None:
+    def _run(self, request: Any, options: CallOptions, action: Callable[[Call], T], sent: object = None) -> T | None:
         """None for a request with no history to work on."""
         if unknown := options.keys() - CallOptions.__optional_keys__:
             raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
@@ -137,7 +137,7 @@ class Compactor:
         while True:
             conversation, keep = None, True
             try:
-                conversation, view = self._finder.find(history, root, unique=attempt >= 3)
+                conversation, view = self._finder.find(history, root, sent, unique=attempt >= 3)
                 return action(Call(self, conversation, view, envelope, history, options))
             except ConflictError:
                 keep, attempt = False, attempt + 1

@@ -40,6 +40,8 @@ class View:
         """Whether the history begins with this list. Only messages that differ by `==` are hashed."""
         if len(self.twins) > len(history.messages):
             return False
+        if self.twins == history.messages[: len(self.twins)]:
+            return True
         for index in compress(count(), map(ne, self.twins, history.messages)):
             if history.digest(index) != self.digests[index]:
                 return False
@@ -52,12 +54,21 @@ class Conversation:
         self.session, self.root = session, root
         self.views: list[View] = []
         self.lock = threading.Lock()
-        self._layout: tuple[tuple[int, bool], list[Slot], int] | None = None
+        self.sent: object = None  # the very request that was last returned
+        self._layout: tuple[object, list[Slot], int] | None = None
 
     def catch_up(self) -> None:
         added = History([event.data["message"] for event in self.session.catch_up() if event.is_original])
         for view in self.views:
             view.extend(added, range(len(added.messages)))
+
+    def view_of(self, history: History, sent: object) -> View | None:
+        """If `sent` is the request that was last returned, its messages need no second look."""
+        for view in self.views:
+            is_sent = sent is not None and sent is self.sent and len(view) == len(history.messages)
+            if (is_sent and self.is_current(view)) or view.opens(history):
+                return view
+        return None
 
     def is_current(self, view: View) -> bool:
         """Whether a caller who holds this list holds the latest request, or all that it is made from."""
@@ -101,7 +112,8 @@ class Conversation:
 
     def _slots(self, needs_thinking: bool) -> tuple[list[Slot], int]:
         """The surface as of the latest rewrite, and how many originals that covers. Later ones follow as they came."""
-        key = self.session.surface.generation, needs_thinking
+        surface = self.session.surface  # a rollback makes a new one, whose seqs are used again
+        key = surface, surface.generation, needs_thinking
         if self._layout is None or self._layout[0] != key:
             self._layout = key, list(self.session.slots(needs_thinking=needs_thinking)), self.session.state.messages
         return self._layout[1:]

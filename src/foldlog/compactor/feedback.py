@@ -49,4 +49,4 @@ class Feedback:
         self._windows.learn(model, window, stated=False)
 
     def _point(self, tokens: int) -> Point:
-        return Point(self._estimate, self._estimate - self._tally.reasoning, tokens, self._session.surface.generation)
+        return Point(self._estimate, self._estimate - self._tally.doubtful, tokens, self._session.surface.generation)

@@ -38,13 +38,13 @@ class Finder:
         self._by_head: dict[Head, list[Conversation]] = {}
         self._size = 0
 
-    def find(self, history: History, root: bytes, *, unique: bool) -> tuple[Conversation, View]:
+    def find(self, history: History, root: bytes, sent: object, *, unique: bool) -> tuple[Conversation, View]:
         """A new session's id follows from its messages, so that two workers make one, unless `unique` is asked for."""
         for length in range(len(history.messages), 0, -1):
             for conversation in tuple(self._by_head.get((root, length, history.digest(length - 1)), ())):
                 if self._enter(conversation):
                     try:
-                        view = next((view for view in conversation.views if view.opens(history)), None)
+                        view = conversation.view_of(history, sent)
                     except BaseException:
                         self.release(conversation)
                         raise

@@ -59,12 +59,6 @@ class Envelope:
         caps = (self.body.get(field) for field in _CAP_FIELDS)
         return next((cap for cap in caps if type(cap) is int and cap > 0), None)
 
-    @property
-    def dialect_hint(self) -> str | None:
-        if self.key == "input":
-            return "responses"
-        return "anthropic" if "system" in self.body else None
-
     def dialect(self, messages: Iterable[Any], default: str = "chat") -> str:
         """The wire dialect that the request shows, by its own fields or by these messages of it."""
         if self.key == "input":

@@ -21,7 +21,7 @@ STALLS_TO_TRUNCATION = 2
 
 class Point(NamedTuple):
     estimate: int
-    visible: int  # the estimate without reasoning
+    visible: int  # the estimate without reasoning and media
     reported: int
     generation: int
 
@@ -68,7 +68,7 @@ class Calibration(msgspec.Struct, frozen=True, omit_defaults=True):
             if counted < (point.visible - latest.visible) / 4 and point.visible > latest.visible:
                 is_short = point.reported < 0.85 * self.prior * point.visible
                 return replace(seen, stalls=self.stalls + 1 if is_short else 0)
-            if grown > 0 and _is_plausible(counted, self.slope * grown, 0):
+            if grown > 0 and _is_plausible(counted, self.slope * grown, self.slope * grown, 0):
                 seen = replace(
                     seen,
                     grown_estimate=round(MEMORY * self.grown_estimate + grown),
@@ -77,7 +77,8 @@ class Calibration(msgspec.Struct, frozen=True, omit_defaults=True):
         expected = self.predict(point.estimate, point.generation)
         # A provider that doubles its count goes on doubling it, and must not slip in where the estimate runs high.
         still_high = latest != self.anchor and point.reported > STILL_HIGH * expected
-        if _is_plausible(point.reported, expected, TEMPLATE_TOKENS) and not still_high:
+        least = min(expected, self.prior * point.visible)
+        if _is_plausible(point.reported, least, expected, TEMPLATE_TOKENS) and not still_high:
             return replace(seen, anchor=point)
         return seen
 
@@ -94,5 +95,5 @@ class Calibration(msgspec.Struct, frozen=True, omit_defaults=True):
         return peak if self.latest.reported >= max(1000, 0.6 * peak) else None
 
 
-def _is_plausible(reported: int, expected: float, slack: int) -> bool:
-    return PLAUSIBLE[0] * expected <= reported <= max(PLAUSIBLE[1] * expected, expected + slack)
+def _is_plausible(reported: int, least: float, expected: float, slack: int) -> bool:
+    return PLAUSIBLE[0] * least <= reported <= max(PLAUSIBLE[1] * expected, expected + slack)

@@ -24,7 +24,7 @@ SEALED_CHARACTERS_PER_TOKEN = 6  # base64 of encrypted reasoning text
 class Size(NamedTuple):
     tokens: int
     media_bytes: int
-    reasoning: int  # the part of `tokens` that some providers do not count
+    doubtful: int  # the part of `tokens` that a provider may count far lower, or not at all: reasoning and media
 
 
 class Meter:
@@ -38,20 +38,21 @@ class Meter:
         return self._size(reading.blocks, MESSAGE_TOKENS)
 
     def _size(self, blocks: tuple[Block, ...], tokens: int) -> Size:
-        media_bytes = reasoning = 0
+        media_bytes = doubtful = 0
         for block in blocks:
             if isinstance(block, ToolResult):
                 inner = self._size(block.blocks, RESULT_TOKENS)
-                tokens, media_bytes = tokens + inner.tokens, media_bytes + inner.media_bytes
+                tokens += inner.tokens - inner.doubtful
+                media_bytes, doubtful = media_bytes + inner.media_bytes, doubtful + inner.doubtful
             elif isinstance(block, ToolCall):
                 tokens += CALL_TOKENS + self.count(block.name + block.arguments)
             elif isinstance(block, Reasoning):
-                reasoning += max(self.count(block.text), block.sealed // SEALED_CHARACTERS_PER_TOKEN)
+                doubtful += max(self.count(block.text), block.sealed // SEALED_CHARACTERS_PER_TOKEN)
             elif isinstance(block, Media):
-                tokens, media_bytes = tokens + media_tokens(block), media_bytes + len(block.data)
+                media_bytes, doubtful = media_bytes + len(block.data), doubtful + media_tokens(block)
             else:
                 tokens += self.count(block.text)
-        return Size(tokens + reasoning, media_bytes, reasoning)
+        return Size(tokens + doubtful, media_bytes, doubtful)
 
     def tally(self, session: Session) -> "Tally":
         """Costs only what is new since the last call for this session."""
@@ -75,7 +76,7 @@ class Tally:
         self._generation = -1
         self._known: dict[int, Size] = {}
         self.sizes: list[Size] = []
-        self.tokens = self.media_bytes = self.reasoning = 0
+        self.tokens = self.media_bytes = self.doubtful = 0
         self._system, self.system_tokens = "", 0
         self._tools: list[Any] = []
         self.tool_tokens = 0
@@ -84,14 +85,14 @@ class Tally:
     def update(self, surface: Surface) -> None:
         if surface.generation != self._generation:
             self._generation, self.sizes = surface.generation, []
-            self.tokens = self.media_bytes = self.reasoning = 0
+            self.tokens = self.media_bytes = self.doubtful = 0
             self._known = {node.seq: self._known[node.seq] for node in surface.nodes if node.seq in self._known}
         for node in surface.nodes[len(self.sizes) :]:
             size = self.size(node)
             self.sizes.append(size)
             self.tokens += size.tokens
             self.media_bytes += size.media_bytes
-            self.reasoning += size.reasoning
+            self.doubtful += size.doubtful
 
     def size(self, node: Node) -> Size:
         size = self._known.get(node.seq)

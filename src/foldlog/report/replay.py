@@ -6,7 +6,7 @@ from typing import Any
 
 from foldlog.compaction import BasicCompaction, CompactContext, CompactionReport, CompactService, LayeredCompaction
 from foldlog.compactor.history import History
-from foldlog.dialects import detect, dialect_named
+from foldlog.dialects import dialect_named
 from foldlog.dialects.envelope import Envelope, is_managed_by_server
 from foldlog.dialects.identity import chain_root
 from foldlog.errors import CompactionError, InputError, SummaryError
@@ -81,12 +81,8 @@ class Recording:
             raise InputError("the provider holds this request's history, so there is nothing to replay")
         envelope = Envelope(request)
         self._history = history = History(envelope.history, len(envelope.leading))
-        self._dialect = dialect_named(
-            settings.dialect
-            or ("responses" if envelope.key == "input" else detect(map(history.json, range(len(history.messages)))))
-            or envelope.dialect_hint
-            or "chat"
-        )
+        shown = envelope.dialect(map(history.json, range(len(history.messages))))
+        self._dialect = dialect_named(settings.dialect or shown)
         self._calls_model = settings.summarizer is not None
         model = settings.model or envelope.model
         self._context = CompactContext(model, envelope.system, envelope.tools, max_output_tokens=envelope.output_cap)

@@ -34,7 +34,7 @@ class Summarizer:
 
     extends_prefix = False  # whether it wants `SummaryRequest.prefix`
 
-    def summarize(self, request: SummaryRequest) -> Summary | Awaitable[Summary]:
+    def summarize(self, request: SummaryRequest) -> Summary | str | Awaitable[Summary | str]:
         raise NotImplementedError
 
     def own_window(self) -> int | None:

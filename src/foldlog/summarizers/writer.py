@@ -54,8 +54,10 @@ def ask(summarizer: Summarizer, request: SummaryRequest, count: Count, timeout: 
         raise TimedOut("the summarizer timed out") from error
     except Exception as error:  # its message may quote the conversation, so only its type is repeated
         raise SummaryError(f"the summarizer raised {type(error).__name__}") from error
+    if isinstance(summary, str):
+        summary = Summary(summary)
     if not isinstance(summary, Summary):
-        raise SummaryError(f"the summarizer returned {type(summary).__name__}, not a Summary")
+        raise SummaryError(f"the summarizer returned {type(summary).__name__}, not text")
     if summary.finish != "stop":
         raise SummaryError(f"the summary {_BAD_FINISH.get(summary.finish, 'did not finish')}")
     text = _THINKING.sub("", summary.text).strip()
@@ -76,6 +78,7 @@ class Writer:
     max_tokens: int
     timeout: float
     model: str | None
+    size: int | None = None  # of what is to be summarized, where that is known already
 
     def write(self, messages: Sequence[Reading], earlier: str, instruction: str, prefix: Prefix | None) -> Summary:
         transcript = prompts.entries(messages, earlier)
@@ -118,12 +121,15 @@ class Writer:
         if room < _MIN_CHUNK_TOKENS:
             raise SummaryError(f"the summarizer's window of {self.window} tokens has no room for a transcript")
         spent: list[Summary] = []
-        while prefix is None and len(chunks := self._chunks(transcript, room)) > 1:
+        size = prefix.tokens if prefix else self.size and self.size + _ENTRY_TOKENS * len(transcript)
+        if prefix or (size and size <= room):
+            return self._summarize(transcript, instruction, size, messages, prefix)
+        while len(chunks := self._chunks(transcript, room)) > 1:
             parts = self._summarize_all(chunks, instruction)
             spent += parts
             # Three parts or more to a chunk, so that each round is smaller than the last.
             transcript = [("summary of a part", clip(p.text, room // 3 - _ENTRY_TOKENS, self.count)) for p in parts]
-        summary = self._summarize(transcript, instruction, messages, prefix)
+        summary = self._summarize(transcript, instruction, None, messages)
         spent.append(summary)
         return replace(
             summary,
@@ -136,11 +142,12 @@ class Writer:
         self,
         transcript: list[Entry],
         instruction: str,
+        size: int | None = None,
         messages: tuple[Reading, ...] = (),
         prefix: Prefix | None = None,
     ) -> Summary:
         prompt = prompts.flat_prompt(transcript, instruction)
-        size = self.count(prompt) if prefix is None else prefix.tokens + self.count(instruction)
+        size = size + self.count(instruction) if size else self.count(prompt)
         cap = max(1, min(self.max_tokens, int(USABLE * self.window) - size))
         request = SummaryRequest(prompt, cap, self.model, messages, prefix.request if prefix else None, instruction)
         summary = ask(self.summarizer, request, self.count, self.timeout)

@@ -42,7 +42,7 @@ class Ladder:
         self, nodes: list[Node], tally: Tally, budgets: Budgets, shortener: Shortener, protected: Collection[str]
     ) -> None:
         self._nodes, self._tally, self._budgets, self._shortener = list(nodes), tally, budgets, shortener
-        self._protected = protected
+        self._protected, self._full_checkpoint = protected, sum(budgets.shares)
         self._pairing = Pairing(nodes)
         self._positions = {node.seq: position for position, node in enumerate(nodes)}
         self._sizes = [budgets.weight(size) for size in tally.sizes]
@@ -88,7 +88,7 @@ class Ladder:
         cut, shortened = self._trim_tail(max(self.cut_retaining(budgets.tail), earliest))
         if needs_checkpoint:
             cut = cut or self._newest
-        if not (earliest or needs_checkpoint or self.is_worth(cut)) and self._heads[cut] <= sum(budgets.shares):
+        if not (earliest or needs_checkpoint or self.is_worth(cut)) and self._heads[cut] <= self._full_checkpoint:
             cut, shortened = 0, {}  # the head is no larger than its checkpoint might be
         plan = self.fold_at(cut)._replace(shortened=shortened)
         if needs_checkpoint and not cut:
@@ -152,7 +152,7 @@ class Ladder:
     def _allowance(self, cut: int) -> int:
         """A checkpoint is clearly smaller than the new material that it stands for."""
         earlier = self._heads[self._folded]
-        return min(sum(self._budgets.shares), max(earlier + (self._heads[cut] - earlier) * 7 // 10, 4 * MIN_CHECKPOINT))
+        return min(self._full_checkpoint, max(earlier + (self._heads[cut] - earlier) * 7 // 10, 4 * MIN_CHECKPOINT))
 
     def _carried(self, cut: int) -> list[Node]:
         """The newest first, where all of them would take more than half the room."""

@@ -39,12 +39,13 @@ def start_draft(now: Situation, drafter: Drafter, nodes: list[Node], focus: str 
     words = max(40, int(now.budgets.shares.summary * _WORDS_PER_TOKEN))
     instruction = prompts.instruction(prompts.STORY.format(words=words), backend.instructions, focus)
     prefix = _prefix(now, nodes, unread, instruction) if summarizer.extends_prefix else None
+    size = now.size(unread) + now.count(earlier.text) if len(unread) <= len(nodes) else None
     count, scale, agent_window, model = now.count, now.calibration.scale, now.window, now.context.model
 
     def write() -> Summary:
         window = backend.summarizer_window or summarizer.own_window() or agent_window
         timeout = max(CALL_TIMEOUT_SECONDS, backend.deadline)
-        writer = Writer(summarizer, count, int(window / scale), SUMMARY_CAP, timeout, model)
+        writer = Writer(summarizer, count, int(window / scale), SUMMARY_CAP, timeout, model, size)
         summary = writer.write([node.reading for node in unread], earlier.text, instruction, prefix)
         ledger.read(unread)  # so that the swap has little left to do
         return summary

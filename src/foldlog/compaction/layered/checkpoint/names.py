@@ -16,13 +16,13 @@ from foldlog.session import Node
 ARGUMENT, STATED, RESULT = 3.0, 1.5, 1.0
 _AGE_OFFSET = 10  # messages
 
+_SHORTEST, _LONGEST, _LONGEST_PATH = 5, 80, 200
 _CALL_WIDTH = 44
 _TABLE_ROWS, _TABLE_ENDS = 40, 3
 _MAX_NAMES = 10_000
 _MAX_TEXT = 400_000
 _MAX_WORDS_CACHED = 200_000
 _SEPARATORS = bytes(byte if byte > 127 or chr(byte).isalnum() or chr(byte) in "_./@~-" else 32 for byte in range(256))
-_UNGUESSABLE = re.compile(r"[_./@\-\d]|[a-z][A-Z]")
 _ESCAPES = re.compile(r"\\[ntr]|\x1b\[[\d;]*m")
 _SPACED_SCRIPT = re.compile(r"[A-Za-z0-9_./@~\u00c0-\u052f-]+")
 _LEAD_IN = re.compile(r"\A(?:\.{3,}|//|(?:\.\.?/)+)")  # relative to where, nobody knows any more
@@ -36,30 +36,33 @@ class _NamesInWord(dict[bytes, tuple[str, ...]]):
             text = f"{text[: _MAX_TEXT // 2]} {text[-_MAX_TEXT // 2 :]}"
         if "\\" in text or "\x1b" in text:
             text = _ESCAPES.sub(" ", text)
-        words = text.encode(errors="replace").translate(_SEPARATORS).split()
-        return chain.from_iterable(map(self.__getitem__, words))
-
-    def __missing__(self, word: bytes) -> tuple[str, ...]:
         if len(self) > _MAX_WORDS_CACHED:
             self.clear()
-        if word.isascii():
-            candidates = [word.decode()]
-        else:  # in scripts without spaces a name runs into the prose, and only a file name can be told apart whole
+        words = text.encode(errors="replace").translate(_SEPARATORS).split()
+        return chain.from_iterable(filter(None, map(self.__getitem__, words)))
+
+    def __missing__(self, word: bytes) -> tuple[str, ...]:
+        names: tuple[str, ...] = ()
+        if not word.isascii():  # in scripts without spaces a name runs into the prose; only a file name shows its end
             text = word.decode(errors="replace")
-            candidates = [run for run in _RUN.findall(text) if _FILE.search(run)] or _SPACED_SCRIPT.findall(text)
-        names = tuple(filter(_is_name, map(_trimmed, candidates)))
-        if len(word) <= 200:
+            runs = [run for run in _RUN.findall(text) if _FILE.search(run)] or _SPACED_SCRIPT.findall(text)
+            names = tuple(filter(None, map(_name_in, runs)))
+        elif len(word) >= _SHORTEST and (name := _name_in(word.decode())):
+            names = (name,)
+        if len(word) <= _LONGEST_PATH:
             self[word] = names
         return names
 
 
-def _trimmed(word: str) -> str:
-    return _LEAD_IN.sub("", word.rstrip(".-/"))
-
-
-def _is_name(word: str) -> bool:
-    core = word.lstrip("./@~-")
-    return 5 <= len(core) <= (200 if "/" in core else 80) and bool(_UNGUESSABLE.search(core))
+def _name_in(word: str) -> str | None:
+    """A plain word is none: a model can write that again without seeing it."""
+    word = core = word.rstrip(".-/")
+    if word[:1] in "./@~-":
+        word = _LEAD_IN.sub("", word)
+        core = word.lstrip("./@~-")
+    if not _SHORTEST <= len(core) <= (_LONGEST_PATH if "/" in core else _LONGEST):
+        return None
+    return word if not core.isalpha() or not (core.islower() or core.istitle() or core.isupper()) else None
 
 
 class Names:
@@ -101,12 +104,12 @@ class Names:
         """One line for each source. Names that the model can see elsewhere in the request take no room here."""
         shown = {part for name in set(self._in_word.names(on_page)) for part in _with_parts(name)}
         groups: dict[str, list[str]] = {}
-        label = cache(lambda source: root.shorten(source, _CALL_WIDTH if ": " in source else 200))
+        label = cache(lambda source: root.shorten(source, _CALL_WIDTH if ": " in source else _LONGEST_PATH))
         for name in self._ranked(now, tokens + len(shown)):
             if name in shown:
                 continue
             source = self._seen[name][2]
-            heading, entry = label(source), "" if name == source else root.shorten(name, 200)
+            heading, entry = label(source), "" if name == source else root.abbreviate(name)
             cost = count(f" {entry}") + (0 if heading in groups else count(f"\n- {heading} →"))
             if cost <= tokens:
                 tokens -= cost

@@ -78,7 +78,8 @@ def _full_page(contents: Contents, shares: Shares, room: int, count: Count) -> t
         return text
 
     words_share = max(min(shares.words, room * 3 // 5), room // 3) - count(_WORDS)
-    words = section(_WORDS, ledger.words.render(words_share, count))
+    later = [message.words.strip() for message in contents.tail if message.role in ("user", "tool")]
+    words = section(_WORDS, ledger.words.render(later, words_share, count))
     inherited = section(_INHERITED, _inherited(ledger.inherited, min(shares.words, room // 2), count))
     summary = _summary(contents, int(shares.summary * squeeze), room // 2, count)
     recap = section(_SUMMARY, summary)

@@ -30,5 +30,8 @@ class Root(NamedTuple):
     def legend(self) -> str:
         return f"\nFrom here on, ⌂/ is short for {self.folder}" if self.folder else ""
 
+    def abbreviate(self, text: str) -> str:
+        return text.replace(self.folder, "⌂/") if self.folder else text
+
     def shorten(self, text: str, width: int) -> str:
-        return one_line(text.replace(self.folder, "⌂/") if self.folder else text, width)
+        return one_line(self.abbreviate(text), width)

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from foldlog.frames import Count, clip, fair_share, inert
@@ -9,6 +10,8 @@ from foldlog.frames import Count, clip, fair_share, inert
 BRIEF_TOKENS = 220  # up to this a message is kept whole or not at all
 _OPENING, _LATEST = 2, 3
 _NOTE_TOKENS = 70
+_IN_PROGRESS = "The latest, in progress when this was written:"
+_OVERTAKEN = "The last of these. For what is in progress now, see what the user says after this checkpoint:"
 _NUMBERS = re.compile(r"\d+")
 _TERM = re.compile(r"[\u2e80-\ud7ff]{2}|[^\W\d_]+")
 _ELEMENT = re.compile(r"<([a-z]+[-_][\w-]{1,40})>")
@@ -47,7 +50,7 @@ class Words:
             return
         ends = text if len(text) <= 600 else text[:300] + text[-300:]
         middle = text[len(text) // 4 :][:600]
-        footer = text[text.rfind("\n") + 1 :][:80] if "\n" in text else ""
+        footer = _footer_of(text)
         pasted = (len(text) > 600 or text.count("\n") > 3) and len(_NOT_PROSE.findall(middle)) > len(middle) / 8
         earlier = self._said.pop(text, None)
         is_opening = earlier.is_opening if earlier else not self._replied
@@ -65,18 +68,22 @@ class Words:
         return next((s for s in reversed(said) if not self._is_output(s)), said[-1] if said else None)
 
     def _is_output(self, said: Said) -> bool:
-        is_prompt_like = said.footer and not said.footer.startswith(("```", "</")) and _NOT_PROSE.search(said.footer)
-        return bool(is_prompt_like) and self._footers[said.footer] >= 3 and not said.is_opening
+        return not said.is_opening and self._is_boilerplate(said.footer)
 
-    def render(self, tokens: int, count: Count) -> str:
+    def _is_boilerplate(self, footer: str) -> bool:
+        return self._footers[footer] >= 3 and not footer.startswith(("```", "</")) and bool(_NOT_PROSE.search(footer))
+
+    def render(self, later: Sequence[str], tokens: int, count: Count) -> str:
+        """`later` is what the user says in the messages that follow the checkpoint."""
         latest = self.latest
         if latest is None:
             return ""
         quotes = self._choose(latest, tokens - _NOTE_TOKENS, count)
+        is_overtaken = any(text and not self._is_boilerplate(_footer_of(text)) for text in later)
         lines = []
         for said in self._said.values():
             if said is latest and said.number in quotes:
-                lines.append("The latest, in progress when this was written:")
+                lines.append(_OVERTAKEN if is_overtaken else _IN_PROGRESS)
             if said.number in quotes:
                 lines.append(quotes[said.number])
         if left_out := [f"#{said.number}" for said in self._said.values() if said.number not in quotes]:
@@ -92,7 +99,7 @@ class Words:
             nonlocal tokens
             held = sizes.get(said.number, 0)
             most = most if or_nothing else min(most, tokens + held)
-            if most <= held or tokens < 8:
+            if most <= held or tokens + held < 8 + min(most, len(said.text)) // 8:
                 return
             quote = _quote(said, most, count)
             size = count(quote) + 1
@@ -130,6 +137,10 @@ class Words:
         ends = {said.number for said in instructions[:_LATEST] + instructions[-_OPENING:]}
         instructions.sort(key=lambda said: (said.number in ends, said.novelty + said.states_rule / 2), reverse=True)
         return instructions, rest
+
+
+def _footer_of(text: str) -> str:
+    return text[text.rfind("\n") + 1 :][:80] if "\n" in text else ""
 
 
 def _quote(said: Said, tokens: int, count: Count) -> str:

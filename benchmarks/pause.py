@@ -4,6 +4,7 @@ The peer is LangChain's SummarizationMiddleware; cliffcompaction writes no summa
 whole round trip to the tests' fake provider, whose prompt cache gives the cached share.
 """
 
+import gc
 import http.client
 import json
 import sys
@@ -73,7 +74,8 @@ def by_langchain():
     from langchain_core.messages import convert_to_messages
 
     model = FakeListChatModel(responses=[SUMMARY], sleep=SUMMARY_SECONDS)
-    middleware = SummarizationMiddleware(model, trigger=("tokens", int(0.8 * WINDOW)), keep=("messages", 4))
+    settings = {"trigger": ("tokens", int(0.8 * WINDOW)), "keep": ("messages", 4), "trim_tokens_to_summarize": None}
+    middleware = SummarizationMiddleware(model, **settings)
     messages = convert_to_messages(history(0))
     yield
     for number in range(STEPS):
@@ -81,6 +83,7 @@ def by_langchain():
         began = time.perf_counter()
         update = middleware.before_model({"messages": messages}, None)
         yield time.perf_counter() - began if update else None
+        assert not update or SUMMARY in update["messages"][1].content
         messages = update["messages"][1:] if update else messages
 
 
@@ -108,6 +111,7 @@ def main():
         }
         for contender in contenders.values():
             next(contender)
+        gc.freeze()  # or one contender would pay for a collection among the objects of all
         runs = [pool.submit(partial(paced, n / len(contenders), each)) for n, each in enumerate(contenders.values())]
         results = [run.result() for run in runs]
     assert not provider.refusals

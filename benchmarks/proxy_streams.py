@@ -9,7 +9,7 @@ from proxy_rig import foldlog_proxy, history, peer_proxy, provider
 
 from foldlog.jsonio import encode
 
-STREAMS, WAVES, EVENTS, SECONDS_APART, WINDOW = 200, 12, 40, 0.05, 128_000
+STREAMS, WAVES, EVENTS, SECONDS_APART, WINDOW = 200, 10, 18, 0.1, 128_000
 
 
 async def is_whole(port, body):

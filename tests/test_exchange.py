@@ -167,6 +167,14 @@ def test_usage_is_in_the_store_before_the_reply_ends(kind, api, stream, provider
             assert sum(event.type == "meter/usage" for event in store.session(info.id).events) == count
 
 
+def test_a_rejected_thinking_signature_is_recovered_once(provider):
+    with door("wrap", "anthropic", provider, WINDOW) as (client, _):
+        agent = Agent("anthropic", client).steps(2)
+        agent.system = "Another prompt, to which that thinking is not bound."
+        agent.steps(2)
+    assert [refused.rule for refused in provider.refusals] == ["signature"]
+
+
 # Stalls
 
 

@@ -225,13 +225,17 @@ def test_an_upstream_that_is_down_is_named():
     assert name in response.json()["error"]["message"]
 
 
-def test_bad_settings_are_named(http):
+def test_bad_settings_are_named(http, monkeypatch):
     for upstream in ("localhost:1", "http://me:secret@127.0.0.1", "http://127.0.0.1/?key=secret"):
         with pytest.raises(SettingError, match="the upstream") as raised:
             Proxy(upstream, Compactor())
         assert "secret" not in str(raised.value)
     with pytest.raises(SettingError, match="in use"):
         listen(port=http.base_url.port)
+    monkeypatch.setenv("https_proxy", "ftp://me:secret@127.0.0.1:1")
+    monkeypatch.setenv("no_proxy", "")
+    with pytest.raises(SettingError, match="HTTPS_PROXY"):
+        Proxy("https://provider.example", Compactor())
 
 
 @pytest.mark.parametrize("background", [False, True])

@@ -65,6 +65,18 @@ def test_run_stands_in_front_of_each_apis_own_server_and_gives_the_commands_stat
     assert [[request.api for request in server.requests] for server in (chat, messages)] == [["chat"], ["anthropic"]]
 
 
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["serve", "--upstream", "http://localhost:8787"], "this proxy itself"),
+        (["run", "absent-agent"], "no such command"),
+    ],
+)
+def test_a_mistake_is_named_and_makes_no_store(arguments, cause, environment, tmp_path):
+    result = subprocess.run([*FOLDLOG, *arguments], env=environment, capture_output=True, text=True, timeout=30)
+    assert (result.returncode, cause in result.stderr, list(tmp_path.iterdir())) == (1, True, [])
+
+
 def launch(command, environment, upstream=None):
     """Nothing is started: a proxy's origin is shown as its upstream's in brackets."""
     return redirected(command, environment, upstream, lambda origin: f"[{origin}]")

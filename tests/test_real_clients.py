@@ -102,7 +102,9 @@ def test_a_real_agent_reads_three_windows_of_files(setup, tmp_path):
             "CODEX_API_KEY": "dummy",
             "CLAUDE_CODE_MAX_OUTPUT_TOKENS": "8000",
         }
-        agent = ["claude", "-p"] if setup == "claude" else ["codex", "exec", "--skip-git-repo-check"]
+        agent = (
+            ["claude", "-p"] if setup == "claude" else ["codex", "exec", "--skip-git-repo-check", "-c", "model=fake"]
+        )
         command = [*FOLDLOG, "run", "--window", str(WINDOW), "--", *agent, "Read the files."]
         result = subprocess.run(
             command, env=environment, cwd=work, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=240

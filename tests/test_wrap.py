@@ -1,3 +1,4 @@
+import asyncio
 import json
 
 import anthropic
@@ -5,7 +6,7 @@ import httpx2
 import openai
 import pytest
 from fake_provider import FakeProvider, Reply
-from sdk_agent import SUMMARY, Agent, eventually, script, sdk_client, summaries_of
+from sdk_agent import SUMMARY, Agent, eventually, script, sdk_client, steps_of, summaries_of
 
 from foldlog import Compactor, SettingError, wrap
 
@@ -90,6 +91,30 @@ def test_closing_a_stream_early_closes_the_connection(provider):
         with client.chat.completions.create(**HELLO, stream=True) as stream:
             next(stream)
         assert provider.requests[0].hung_up.wait(5)
+
+
+def test_a_scope_header_divides_the_clients_scope_and_cannot_leave_it(provider):
+    with Compactor(8000) as compactor, anthropic.Anthropic(base_url=provider.url, api_key="k") as original:
+        for scope, header in [("a", {}), ("a", {}), ("b", {}), ("b", {"X-Foldlog-Scope": "a"})]:
+            Agent("anthropic", wrap(original, compactor, scope=scope)).step(extra_headers=header)
+        assert len(compactor.store.sessions()) == 3
+    assert "x-foldlog-scope" not in provider.requests[-1].headers
+
+
+def test_an_async_client_is_used_only_on_its_own_loop_even_if_that_stops_between_calls(provider):
+    loops = set()
+
+    async def note(request):
+        loops.add(asyncio.get_running_loop())
+
+    http = httpx2.AsyncClient(event_hooks={"request": [note]})
+    provider.script = script(lambda request: Reply(finish="tool_call") if "tools" in request.body else SUMMARY)
+    with asyncio.Runner() as runner:
+        client = wrap(sdk_client("chat", provider.url, is_async=True, http_client=http), window=8000)
+        Agent("chat", client, runner.run).steps(24, size=3000)
+        runner.run(client.close())
+        assert loops == {runner.get_loop()}
+    assert SUMMARY in steps_of(provider)[-1].text
 
 
 def test_wrapping_again_replaces_the_settings(provider):

@@ -12,6 +12,7 @@ import typer
 from foldlog.cli.store_option import StoreOption, default_store
 from foldlog.compaction.service import logger
 from foldlog.compactor import Compactor
+from foldlog.errors import SettingError
 
 WindowOption = Annotated[
     int | None, typer.Option(help="In tokens. Default: from the server, a table of models, or the first overflow.")
@@ -33,7 +34,9 @@ def serve(
     from foldlog.proxy import Proxy, listen, run_server
     from foldlog.proxy.upstream import upstream_url
 
-    upstream_url(upstream)  # before a store is made
+    target = upstream_url(upstream)
+    if target.port == port and target.host in (host, "localhost", "127.0.0.1"):
+        raise SettingError("the upstream is this proxy itself: give the provider's URL, or another --port")
     listener, url = listen(host, port)
     with listener, Compactor(window, budget=budget, store=store or default_store()) as compactor:
         proxy = Proxy(upstream, compactor, allowed_hosts=[host, *(allow_host or ())], max_body=max_body << 20)

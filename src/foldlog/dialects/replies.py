@@ -1,9 +1,9 @@
 """Reads what a provider sent back, whole or as a stream: its text, how it finished, its usage, or its error."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from foldlog import jsonio
 from foldlog.jsonio import Json
@@ -109,8 +109,7 @@ class ReplyReader:
     def __init__(self, api: Api) -> None:
         self.error: Json | None = None
         self.begun = False  # whether the model has produced anything, so that the request was accepted
-        readers = {"chat": self._chat, "anthropic": self._anthropic, "responses": self._responses}
-        self._read: Callable[[Json], None] = readers[api]
+        self._read = self._READERS[api]
         self._texts: list[str] = []
         self._usage: Json = {}
         self._reason: str | None = None
@@ -149,7 +148,7 @@ class ReplyReader:
             if parsed.get("error") or "error" in (parsed.get("type"), parsed.get("object")):
                 self.error = self.error or parsed
             else:
-                self._read(parsed)
+                self._read(self, parsed)
         except (ValueError, TypeError, AttributeError, LookupError):
             self.error = self.error or _UNREADABLE
 
@@ -219,6 +218,8 @@ class ReplyReader:
                 elif item["type"] in ("function_call", "custom_tool_call"):
                     self._instead = "tool_call"
             self._note(_at(response, "incomplete_details.reason") or status, response.get("usage"))
+
+    _READERS: ClassVar = {"chat": _chat, "anthropic": _anthropic, "responses": _responses}
 
 
 def read_reply(api: Api, body: Json | bytes) -> Reply:

@@ -36,7 +36,7 @@ class OwnModel(Summarizer):
         self._windows, self._chosen = windows, chosen
         self.extends_prefix = chosen.extends_prefix if chosen else True
 
-    def summarize(self, request: SummaryRequest) -> Summary | Awaitable[Summary]:
+    def summarize(self, request: SummaryRequest) -> Summary | str | Awaitable[Summary | str]:
         if self._chosen:
             return self._chosen.summarize(request)
         if request.prefix:

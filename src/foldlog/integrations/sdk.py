@@ -35,12 +35,13 @@ def wrap(
         raise SettingError(f"wrap cannot rewrite the requests of {kinds[0]}: pass each through Compactor.fit")
     require_type("scope", scope or "", str)
     require_texts("pins", pins or ())
+    owned = None
     if compactor is None:
-        compactor = Compactor(**settings)
+        compactor = owned = Compactor(**settings)
     elif settings:
         raise SettingError(f"give {min(settings)} to the Compactor, or give wrap no Compactor")
     require_type("compactor", compactor, Compactor)
     # The SDKs take an HTTP client publicly, but offer no public way to read the one that they have.
-    http_client = compacting(sdk._client, Exchanger(compactor, scope=scope, pins=pins))
+    http_client = compacting(sdk._client, Exchanger(compactor, scope=scope, pins=pins), owned)
     wrapped: ClientT = sdk.with_options(http_client=http_client)
     return wrapped

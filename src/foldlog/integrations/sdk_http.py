@@ -5,11 +5,13 @@ import sys
 from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
+from foldlog.compactor import Compactor
 from foldlog.errors import SettingError
 from foldlog.exchange import BlockingLine, Exchanger, Line, Relay, finish
 
 
-def compacting(inner: Any, exchanger: Exchanger) -> Any:
+def compacting(inner: Any, exchanger: Exchanger, owned: Compactor | None) -> Any:
+    """`owned` is closed with the client."""
     if isinstance(inner, _Client):  # wrapping again replaces the settings
         inner = inner.inner
     for library in filter(None, map(sys.modules.get, ("httpx2", "httpx"))):  # OpenAI's SDK takes either
@@ -18,7 +20,7 @@ def compacting(inner: Any, exchanger: Exchanger) -> Any:
             (library.AsyncClient, library.AsyncByteStream, _AsyncClient),
         ):
             if isinstance(inner, base):
-                return _mixed(client, base)(inner, exchanger, _mixed(_Stream, stream))
+                return _mixed(client, base)(inner, exchanger, owned, _mixed(_Stream, stream))
     raise SettingError(f"wrap cannot send through an HTTP client of type {type(inner).__name__}")
 
 
@@ -54,8 +56,8 @@ class _Stream:
 class _Client:
     """Has no state of its own: what it does not define is read from the inner client."""
 
-    def __init__(self, inner: Any, exchanger: Exchanger, stream: type) -> None:
-        self.inner, self._exchanger, self._stream = inner, exchanger, stream
+    def __init__(self, inner: Any, exchanger: Exchanger, owned: Compactor | None, stream: type) -> None:
+        self.inner, self._exchanger, self._owned, self._stream = inner, exchanger, owned, stream
 
     def __getattr__(self, name: str) -> Any:
         return getattr(object.__getattribute__(self, "inner"), name)
@@ -67,6 +69,10 @@ class _Client:
         relay = await self._exchanger.send(request, kind(functools.partial(self.inner.send, stream=True, **options)))
         relay.response.stream = self._stream(relay)
         return relay.response
+
+    def _close_store(self) -> None:
+        if self._owned:
+            self._owned.close()
 
 
 class _SyncClient(_Client):
@@ -81,6 +87,7 @@ class _SyncClient(_Client):
 
     def close(self) -> None:
         self.inner.close()
+        self._close_store()
 
 
 class _AsyncClient(_Client):
@@ -95,3 +102,4 @@ class _AsyncClient(_Client):
 
     async def aclose(self) -> None:
         await self.inner.aclose()
+        self._close_store()

@@ -24,7 +24,10 @@ class Upstream:
         self.url = upstream_url(url)
         self._path = self.url.raw_path.rstrip(b"/")
         limits = httpx2.Limits(max_connections=None, max_keepalive_connections=20, keepalive_expiry=30)
-        self._transport = httpx2.AsyncHTTPTransport(limits=limits, proxy=_system_proxy(self.url))
+        try:
+            self._transport = httpx2.AsyncHTTPTransport(limits=limits, proxy=_system_proxy(self.url))
+        except (ImportError, ValueError, httpx2.InvalidURL):  # their messages may quote a password
+            raise SettingError("HTTPS_PROXY or ALL_PROXY is no HTTP proxy's URL; SOCKS needs httpx2[socks]") from None
         self._senders: WeakSet[asyncio.Task[object]] = WeakSet()
         self.line = Line(self._send)
 

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any
+from typing import Any, Literal
 
 from foldlog.compaction.layered.checkpoint.root import Root
 from foldlog.content import ToolCall, ToolResult
@@ -14,7 +14,7 @@ from foldlog.jsonio import decode
 _KEPT = 2000
 _PARAMETERS = 8
 _LATEST = 3  # shown whatever they are
-_DETAIL = 300  # characters
+_DETAIL, _OUTCOME = 300, 160  # characters
 _PATH_KEY = re.compile(r"(?:^|_)(?:path|file|filename|filepath|url|uri)$|[a-z]Path$")
 _LOOKING_TOOL = re.compile(r"(?:^|[_.])(?:read|get|list|ls|search|grep|glob|find|view|fetch|think|todo)", re.IGNORECASE)
 _LOOKING_COMMAND = re.compile(r"(?:cat|ls|grep|rg|find|head|tail|wc|sed -n|git (?:status|diff|log|show|ls-files))\b")
@@ -27,13 +27,16 @@ _FAILURE = re.compile(
 _PREAMBLE = re.compile(r"\A(?:\S*sh -l?c )?(?:cd \S+ && )?")
 
 
+Kind = Literal["file", "command", "other"]
+
+
 @dataclass(slots=True)
 class Action:
     number: int
     tool: str
     detail: str
     subject: str  # under which its names are listed: its file, or else the call itself
-    is_about_file: bool
+    kind: Kind
     times: int = 1
     failed: bool = False
     outcome: str = ""
@@ -42,6 +45,11 @@ class Action:
     def only_looks(self) -> bool:
         is_query = _LOOKING_COMMAND.match(self.detail) and not _WRITING_COMMAND.search(self.detail)
         return bool(is_query or _LOOKING_TOOL.search(self.tool))
+
+    @property
+    def has_news(self) -> bool:
+        """Whether its result is worth a few words."""
+        return self.failed or (self.kind != "file" and (not self.only_looks or len(self.outcome) < 40))
 
 
 class Actions:
@@ -58,8 +66,8 @@ class Actions:
         except ValueError:
             arguments = call.arguments
         tool = one_line(call.name, 64)
-        path, detail = _describe(arguments)
-        action = Action(number, tool, detail, path or f"{tool}: {detail}", bool(path))
+        kind, path, detail = _describe(arguments)
+        action = Action(number, tool, detail, path or f"{tool}: {detail}", kind)
         earlier = self._actions.pop((tool, detail), None)
         action.times += earlier.times if earlier else 0
         self._actions[tool, detail] = self._open[call.id] = action
@@ -73,7 +81,7 @@ class Actions:
         action = self._open.pop(result.call_id, None)
         if action is None:
             return "tool results"
-        action.outcome = _gist(text)
+        action.outcome = _gist(text, action)
         action.failed = result.is_error or bool(_FAILURE.search(text[:80]) or _FAILURE.search("x" + text[-60:]))
         return action.subject
 
@@ -92,7 +100,7 @@ class Actions:
         tokens -= count(totals)
         lines: dict[int, str] = {}
         for action in newest[:_LATEST] + rest:
-            line = _line(action, root, with_outcome=action.failed or not (action.only_looks or action.is_about_file))
+            line = _line(action, root)
             if count(line) >= tokens:
                 break
             tokens -= count(line) + 1
@@ -101,34 +109,41 @@ class Actions:
         return "\n".join(shown and [*shown, totals])
 
 
-def _line(action: Action, root: Root, *, with_outcome: bool) -> str:
+def _line(action: Action, root: Root) -> str:
     line = f"#{action.number} {action.tool} {root.shorten(action.detail, 120)}".rstrip()
     if action.times > 1:
         line += f" (×{action.times})"
     if action.failed:
         line += " FAILED" if action.times == 1 else " last FAILED"
-    return f"{line} → {root.shorten(action.outcome, 70)}" if with_outcome and action.outcome else line
+    return f"{line} → {root.shorten(action.outcome, _OUTCOME)}" if action.outcome and action.has_news else line
 
 
-def _gist(result: str) -> str:
-    """A short result whole. Of a long one the last line, where commands put their verdict."""
+def _gist(result: str, action: Action) -> str:
+    """How a result begins; of a command's long output, the last line with words, which is where its verdict is."""
     text = result.strip()
-    return text if len(text) <= 240 else "…" + text[-240:].rpartition("\n")[2]
+    if len(text) <= _OUTCOME or action.kind != "command":
+        return text[: 2 * _OUTCOME]
+    lines = [line.strip(" =-*") for line in text[-600:].splitlines() if any(map(str.isalpha, line))]
+    return f"…{lines[-1]}" if lines else ""
 
 
-def _describe(arguments: Any) -> tuple[str, str]:
-    """The file that a call is about, if any, and the call in a line."""
+def _describe(arguments: Any) -> tuple[Kind, str, str]:
+    """Its kind, the file that a call is about, if any, and the call in a line."""
     if not isinstance(arguments, dict):
-        return "", one_line(" ".join(_leaves(arguments)), _DETAIL)
+        return "other", "", one_line(" ".join(_leaves(arguments)), _DETAIL)
     path = next((v for key, v in arguments.items() if isinstance(v, str) and v and _PATH_KEY.search(key)), "")
     if path:
         words = [v for v in arguments.values() if isinstance(v, str) and v != path and len(v) < 30 and " " not in v]
         path = one_line(path, 200)
-        return path, " ".join([*(one_line(word, 30) for word in words[:1] if word), path])
+        return "file", path, " ".join([*(one_line(word, 30) for word in words[:1] if word), path])
     command = arguments.get("command") or arguments.get("cmd")
     if command:
-        return "", one_line(_PREAMBLE.sub("", " ".join(_leaves(command))), _DETAIL)
-    return "", one_line(", ".join(f"{key}={' '.join(_leaves(v))[:60]}" for key, v in arguments.items()), _DETAIL)
+        return "command", "", one_line(_PREAMBLE.sub("", " ".join(_leaves(command))), _DETAIL)
+    return (
+        "other",
+        "",
+        one_line(", ".join(f"{key}={' '.join(_leaves(v))[:60]}" for key, v in arguments.items()), _DETAIL),
+    )
 
 
 def _leaves(value: Any, keys: dict[str, None] | None = None) -> list[str]:

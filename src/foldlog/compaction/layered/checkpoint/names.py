@@ -43,9 +43,11 @@ class _NamesInWord(dict[bytes, tuple[str, ...]]):
 
     def __missing__(self, word: bytes) -> tuple[str, ...]:
         names: tuple[str, ...] = ()
-        if not word.isascii():  # in scripts without spaces a name runs into the prose; only a file name shows its end
+        if not word.isascii():  # in scripts without spaces a name runs into the prose; only a path shows its ends
             text = word.decode(errors="replace")
-            runs = [run for run in _RUN.findall(text) if _FILE.search(run)] or _SPACED_SCRIPT.findall(text)
+            runs = [run for run in _RUN.findall(text) if _FILE.search(run) or run[0] == "/"] or _SPACED_SCRIPT.findall(
+                text
+            )
             names = tuple(filter(None, map(_name_in, runs)))
         elif len(word) >= _SHORTEST and (name := _name_in(word.decode())):
             names = (name,)
@@ -60,7 +62,7 @@ def _name_in(word: str) -> str | None:
     if word[:1] in "./@~-":
         word = _LEAD_IN.sub("", word)
         core = word.lstrip("./@~-")
-    if not _SHORTEST <= len(core) <= (_LONGEST_PATH if "/" in core else _LONGEST):
+    if not _SHORTEST <= len(core) <= (_LONGEST_PATH if "/" in core else _LONGEST) or not core.strip("_-."):
         return None
     return word if not core.isalpha() or not (core.islower() or core.istitle() or core.isupper()) else None
 
@@ -117,7 +119,10 @@ class Names:
                 shown.update(_with_parts(name), () if ": " in source else _with_parts(source))
             elif tokens < 12:
                 break
-        lines = (f"- {heading} → {' '.join(sorted(names)).strip()}" for heading, names in sorted(groups.items()))
+        lines = (
+            f"- {heading} → {' '.join(sorted(names, key=_numbers_last)).strip()}"
+            for heading, names in sorted(groups.items())
+        )
         return "\n".join(line.removesuffix(" → ") for line in lines)
 
 
@@ -149,6 +154,10 @@ def _without_tables(names: Collection[str]) -> Collection[str]:
         if sizes[shape] <= _TABLE_ROWS or min(rows[shape], sizes[shape] - rows[shape] + 1) <= _TABLE_ENDS:
             kept.append(name)
     return kept
+
+
+def _numbers_last(name: str) -> tuple[bool, str]:
+    return name.lstrip("-")[:1].isdigit(), name
 
 
 def _with_parts(name: str) -> list[str]:

@@ -53,7 +53,8 @@ class Words:
         footer = _footer_of(text)
         pasted = (len(text) > 600 or text.count("\n") > 3) and len(_NOT_PROSE.findall(middle)) > len(middle) / 8
         earlier = self._said.pop(text, None)
-        is_opening = earlier.is_opening if earlier else not self._replied
+        is_harness_output = pasted and bool(_ELEMENT.match(text)) and text.endswith(">")
+        is_opening = earlier.is_opening if earlier else not self._replied and not is_harness_output
         shape = hash(_NUMBERS.sub("", ends))
         terms = list(dict.fromkeys(_TERM.findall(ends.lower())))
         self._vocabulary.update(terms)
@@ -114,6 +115,7 @@ class Words:
         for said in rest:
             if len(said.text) <= 4 * BRIEF_TOKENS and not self._is_output(said):
                 grant(said, 2 * BRIEF_TOKENS, or_nothing=True)
+        grant(latest, 2 * share // 3)
         clipped = [
             s for s in dict.fromkeys([latest, *instructions]) if s.number in quotes and s.text not in quotes[s.number]
         ]

@@ -19,11 +19,12 @@ def compact(*arguments, stdin=b"", **environment):
     return subprocess.run(command, input=stdin, capture_output=True, env=os.environ | environment)
 
 
-def test_the_sample_compacts_with_no_model():
+def test_the_sample_compacts_with_no_model_to_the_checkpoint_in_the_docs():
     done = compact(SAMPLE, "--window", 8000)
     fitted = json.loads(done.stdout)
     FakeProvider(window=8000).check("chat", fitted)
     assert "Never edit anything under migrations/" in checkpoint_in(fitted)
+    assert checkpoint_in(fitted) in (EXAMPLES.parent / "docs/checkpoint.md").read_text("utf-8")
     assert [line.split()[0] for line in done.stderr.decode().splitlines()] == ["before", "after", "folded"]
 
 

@@ -109,12 +109,12 @@ class Cliff(ChatMessages):
         return len(self.engine.prepare({"model": "m", "messages": self.history}, DIALECT).outgoing_body()["messages"])
 
 
+HARNESS = {"pydantic-ai-harness": HarnessWithoutUsage, "  given usage": plugins.Harness}
 STEPPERS = {
     "fit": Fit,
     "afit": AsyncFit,
     "Session": SessionStep,
-    "pydantic-ai-harness": HarnessWithoutUsage,
-    "  given usage": plugins.Harness,
+    **HARNESS,
     "LangChain": plugins.LangChainOwn,
     "cliffcompaction": Cliff,
 }
@@ -147,7 +147,7 @@ async def step_times(size):
 
 async def fold_times(size):
     """Both contenders start just under their threshold, and one more step takes them over it."""
-    kinds = {"fit, drafted ahead": Drafted, "fit, on the spot": OnTheSpot, "pydantic-ai-harness": plugins.Harness}
+    kinds = {"fit, drafted ahead": Drafted, "fit, on the spot": OnTheSpot} | HARNESS
     times = {name: [] for name in kinds}
     for _ in range(FOLDS if size < 10_000 else 1):
         for name, kind in kinds.items():

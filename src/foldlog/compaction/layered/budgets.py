@@ -41,26 +41,26 @@ class Budgets(NamedTuple):
 
     @property
     def tail(self) -> int:
-        return _taper(self.span, 0.09, 0.06)
+        return _taper(self.span, 0.09, 0.06, 40_000)
 
     @property
     def shares(self) -> Shares:
         span = self.span
         return Shares(
             frame=min(250, span // 8),
-            summary=_taper(span, 0.045, 0.02),
-            words=_taper(span, 0.16, 0.1),
-            actions=_taper(span, 0.03, 0.012),
-            names=_taper(span, 0.17, 0.07),
+            summary=_taper(span, 0.045, 0.02, 4_000),
+            words=_taper(span, 0.16, 0.1, 60_000),
+            actions=_taper(span, 0.03, 0.012, 3_000),
+            names=_taper(span, 0.17, 0.07, 12_000),
         )
 
     def weight(self, size: Size) -> int:
         return max(size.tokens, int(size.media_bytes * self.tokens_per_byte))
 
 
-def _taper(span: int, small: float, large: float) -> int:
+def _taper(span: int, small: float, large: float, most: int) -> int:
     """One share of the first 24,000 tokens, and a smaller one of the rest."""
-    return int(small * min(span, 24_000) + large * max(span - 24_000, 0))
+    return min(int(small * min(span, 24_000) + large * max(span - 24_000, 0)), most)
 
 
 def reply_room(window: int, cap: int | None) -> int:

@@ -1,7 +1,7 @@
 """What one pre-step check does.
 
     load                  with no summarizer  with one
-    over the draft mark   nothing             start a draft in the background
+    over the draft mark   read ahead          start a draft in the background
     over the threshold    rewrite             rewrite if a draft is ready; else the request goes out as it is
     over the limit        rewrite             wait for the draft, up to the deadline; then rewrite, with it or without
 
@@ -10,6 +10,7 @@ A call of the compact tool counts as over the limit. A change of pins rebuilds t
 
 import time
 
+from foldlog import jobs
 from foldlog.compaction.layered.budgets import DRAFT_MARK
 from foldlog.compaction.layered.drafts import Drafter
 from foldlog.compaction.layered.ladder import Ladder, Plan
@@ -22,6 +23,7 @@ from foldlog.compaction.transaction import RANGE_CHANGED, region, require_free, 
 from foldlog.errors import CompactionError
 
 _MIN_FORCED_ALLOWANCE = 480
+_READ_AHEAD_TOKENS = 30_000  # less is read in a few milliseconds
 
 
 def run(now: Situation) -> CompactionResult | None:
@@ -29,10 +31,12 @@ def run(now: Situation) -> CompactionResult | None:
     if now.checkpoint and now.pins_shown != now.pins:
         result = rewrite(now, now.ladder().fold_at(1), "pins")
     budgets = now.budgets
-    drafts_ahead = now.summarizer and now.backend.background
-    if ask or budgets.load >= min(budgets.threshold, (DRAFT_MARK if drafts_ahead else 1) * budgets.span):
+    is_near = now.backend.background and budgets.load >= DRAFT_MARK * budgets.span
+    if ask or budgets.load >= budgets.threshold or (is_near and now.summarizer):
         require_free(now.session)
         result = _relieve(now, ask) or result
+    elif is_near and budgets.load >= _READ_AHEAD_TOKENS and now.memo.read_ahead != now.session.surface.generation:
+        _read_ahead(now)
     return result
 
 
@@ -50,6 +54,13 @@ def force(now: Situation, start: int, end: int) -> CompactionResult:
     result = rewrite(now, plan, "forced", drafter)
     assert result is not None
     return result
+
+
+def _read_ahead(now: Situation) -> None:
+    now.memo.read_ahead, ledger = now.session.surface.generation, now.memo.ledger
+    if plan := _plan_ahead(now, now.ladder()):
+        unread = now.session.originals(now.nodes[: plan.cut], ledger.seq)
+        jobs.Job(lambda: ledger.read_ahead(unread))
 
 
 def _new_ask(now: Situation) -> Ask | None:
@@ -104,11 +115,15 @@ def _plan_ahead(now: Situation, ladder: Ladder) -> Plan | None:
 def _drafted(now: Situation, ladder: Ladder, plan: Plan, ask: Ask | None) -> Plan | None:
     """A plan whose summary is ready. With none, a job is started for one, or another worker's is joined."""
     drafter, focus = now.memo.drafter, ask.focus if ask else None
-    cuts = sorted({plan.cut, *([] if ask else ladder.serving_cuts())})
-    cut_at = {now.nodes[cut - 1].number: cut for cut in cuts}
-    if not drafter.is_busy and drafter.story.number not in cut_at:
-        joined = drafter.adopt([goal_at(now, now.nodes[:cut], focus) for cut in cuts])
-        if drafter.story.number not in cut_at and not drafter.is_resting:
+    cut_at = {node.number: cut for cut, node in enumerate(now.nodes, 1)}
+
+    def serves(cut: int) -> bool:
+        return cut == plan.cut or (cut > 0 and not ask and ladder.serves(cut))
+
+    if not drafter.is_busy and not serves(cut_at.get(drafter.story.number, 0)):
+        cuts = filter(serves, cut_at.values())
+        joined = drafter.adopt([goal_at(now, now.nodes[0], now.nodes[cut - 1], focus) for cut in cuts])
+        if not serves(cut_at.get(drafter.story.number, 0)) and not drafter.is_resting:
             start_draft(now, drafter, now.nodes[: cut_at[joined.number] if joined else plan.cut], focus)
-    cut = cut_at.get(drafter.story.number)
-    return None if cut is None else plan if cut == plan.cut else ladder.fold_at(cut)
+    cut = cut_at.get(drafter.story.number, 0)
+    return None if not serves(cut) else plan if cut == plan.cut else ladder.fold_at(cut)

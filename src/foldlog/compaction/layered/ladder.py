@@ -71,13 +71,13 @@ class Ladder:
         carried = self._carried(cut)
         return cut > self._folded and self._heads[cut] - self._head(cut, carried) >= MIN_GAIN * self._budgets.span
 
-    def serving_cuts(self) -> list[int]:
-        """The cuts at which a finished draft is worth swapping in, with no other change."""
+    def serves(self, cut: int) -> bool:
+        """Whether a finished draft that ends here is worth swapping in, with no other change."""
         budgets = self._budgets
-        fits = budgets.load <= budgets.limit
-        most = budgets.limit if fits else budgets.threshold
-        cuts = [cut for cut in range(self._newest + 1) if self._allowed[cut] and self.is_worth(cut)]
-        return [cut for cut in cuts if self._head(cut, self._carried(cut)) + self._tail(cut) <= most]
+        most = budgets.limit if budgets.load <= budgets.limit else budgets.threshold
+        return (
+            cut <= self._newest and self._allowed[cut] and self.is_worth(cut) and self._total(self.fold_at(cut)) <= most
+        )
 
     def fold_at(self, cut: int) -> Plan:
         return Plan(cut, self._allowance(cut), self._carried(cut), {})

@@ -13,10 +13,9 @@ CALL_TIMEOUT_SECONDS = 300
 _WORDS_PER_TOKEN = 0.6
 
 
-def goal_at(now: Situation, nodes: list[Node], focus: str | None) -> Goal:
+def goal_at(now: Situation, first: Node, last: Node, focus: str | None) -> Goal:
     """Its key covers all that the summarizer is told."""
-    last = nodes[-1]
-    told = [nodes[0].first.data["number"], last.recall_id, now.pins, now.backend.instructions, focus]
+    told = [first.first.data["number"], last.recall_id, now.pins, now.backend.instructions, focus]
     return Goal(digest(encode(told)).hex(), last.number, last.last.seq)
 
 
@@ -47,10 +46,10 @@ def start_draft(now: Situation, drafter: Drafter, nodes: list[Node], focus: str 
         timeout = max(CALL_TIMEOUT_SECONDS, backend.deadline)
         writer = Writer(summarizer, count, int(window / scale), SUMMARY_CAP, timeout, model, size)
         summary = writer.write([node.reading for node in unread], earlier.text, instruction, prefix)
-        ledger.read(unread)  # so that the swap has little left to do
+        ledger.read_ahead(unread)
         return summary
 
-    drafter.start(goal_at(now, nodes, focus), write)
+    drafter.start(goal_at(now, nodes[0], nodes[-1], focus), write)
 
 
 def _prefix(now: Situation, nodes: list[Node], unread: list[Node], instruction: str) -> Prefix | None:

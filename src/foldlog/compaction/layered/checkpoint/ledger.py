@@ -29,6 +29,12 @@ class Ledger:
                     self._read(node)
                     self.number, self.seq = node.number, node.seq
 
+    def read_ahead(self, originals: Sequence[Node]) -> None:
+        """From another thread, so that the fold has little left to do."""
+        with self.lock:
+            self.read(originals)
+            self.names.ranked(self.number)
+
     def _read(self, node: Node) -> None:
         number, reading = node.number, node.reading
         words = reading.words.strip()

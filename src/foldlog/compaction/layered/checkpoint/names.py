@@ -2,9 +2,9 @@
 
 import copy
 import re
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from functools import cache
 from itertools import chain
 
 from foldlog.compaction.layered.checkpoint.root import Root
@@ -17,6 +17,7 @@ ARGUMENT, STATED, RESULT = 3.0, 1.5, 1.0
 _AGE_OFFSET = 10  # messages
 
 _SHORTEST, _LONGEST, _LONGEST_PATH = 5, 80, 200
+_CHARACTERS_PER_TOKEN = 4  # enough to overshoot; what is chosen is then counted and cut down
 _CALL_WIDTH = 44
 _TABLE_ROWS, _TABLE_ENDS = 40, 3
 _MAX_NAMES = 10_000
@@ -71,9 +72,10 @@ class Names:
     def __init__(self) -> None:
         self._seen: dict[str, tuple[float, int, str, bool]] = {}  # use, last message, source, whether that is a call
         self._in_word = _NamesInWord()
+        self._ranking: tuple[int, list[str]] | None = None
 
     def add(self, number: int, text: str, use: float, source: str, *, is_call: bool = True) -> None:
-        seen, fresh = self._seen, (use, number, source, is_call)
+        seen, fresh, self._ranking = self._seen, (use, number, source, is_call), None
         for name in _without_tables(dict.fromkeys(self._in_word.names(text))):
             known = seen.get(name)
             if known is None:
@@ -83,7 +85,8 @@ class Names:
             else:
                 seen[name] = (known[0] + use, number, known[2], True)
         if len(seen) > 2 * _MAX_NAMES:
-            self._seen = {name: seen[name] for name in self._ranked(number, _MAX_NAMES)}
+            self._seen = {name: seen[name] for name in self.ranked(number)[:_MAX_NAMES]}
+            self._ranking = None
 
     def with_those_of(self, originals: Sequence[Node]) -> "Names":
         """A copy that also knows the names of messages which stay in the tail, but shortened."""
@@ -93,37 +96,53 @@ class Names:
             names.add(node.number, text_of(node.reading.blocks), ARGUMENT, f"#{node.number}, shortened below")
         return names
 
-    def _ranked(self, now: int, most: int) -> list[str]:
+    def ranked(self, now: int) -> list[str]:
         """By the square root of use, over age and size."""
-        later = now + _AGE_OFFSET
-        worth = {
-            name: use / (cost := (later - last if last < now else _AGE_OFFSET) * (len(name) + 6)) / cost
-            for name, (use, last, _, _) in self._seen.items()
-        }
-        return sorted(worth, key=worth.__getitem__, reverse=True)[:most]
+        if self._ranking is None or self._ranking[0] != now:
+            later = now + _AGE_OFFSET
+            worth = {
+                name: use / (cost := (later - last if last < now else _AGE_OFFSET) * (len(name) + 6)) / cost
+                for name, (use, last, _, _) in self._seen.items()
+            }
+            self._ranking = now, sorted(worth, key=worth.__getitem__, reverse=True)
+        return self._ranking[1]
 
     def render(self, now: int, on_page: str, root: Root, tokens: int, count: Count) -> str:
         """One line for each source. Names that the model can see elsewhere in the request take no room here."""
         shown = {part for name in set(self._in_word.names(on_page)) for part in _with_parts(name)}
-        groups: dict[str, list[str]] = {}
-        label = cache(lambda source: root.shorten(source, _CALL_WIDTH if ": " in source else _LONGEST_PATH))
-        for name in self._ranked(now, tokens + len(shown)):
+        headings: dict[str, str] = {}
+        chosen, characters = [], tokens * _CHARACTERS_PER_TOKEN
+        for name in self.ranked(now):
+            if characters <= 0:
+                break
             if name in shown:
                 continue
             source = self._seen[name][2]
-            heading, entry = label(source), "" if name == source else root.abbreviate(name)
-            cost = count(f" {entry}") + (0 if heading in groups else count(f"\n- {heading} →"))
-            if cost <= tokens:
-                tokens -= cost
-                groups.setdefault(heading, []).append(entry)
-                shown.update(_with_parts(name), () if ": " in source else _with_parts(source))
-            elif tokens < 12:
-                break
-        lines = (
-            f"- {heading} → {' '.join(sorted(names, key=_numbers_last)).strip()}"
-            for heading, names in sorted(groups.items())
-        )
-        return "\n".join(line.removesuffix(" → ") for line in lines)
+            if source not in headings:
+                is_call = ": " in source
+                headings[source] = root.shorten(source, _CALL_WIDTH if is_call else _LONGEST_PATH)
+                characters -= len(headings[source])
+                shown.update(() if is_call else _with_parts(source))
+            if "/" in name:
+                shown.update(_with_parts(name))
+            chosen.append((headings[source], "" if name == source else name))
+            characters -= len(name) + 1
+        while (size := count(text := _lines(chosen, root))) > tokens and chosen:
+            del chosen[int(len(chosen) * max(tokens, 0) / size * 0.99) :]
+        return text
+
+
+def _lines(chosen: list[tuple[str, str]], root: Root) -> str:
+    groups: dict[str, list[str]] = {}
+    for heading, name in chosen:
+        groups.setdefault(heading, []).append(name)
+    lines = []
+    for heading, names in sorted(groups.items()):
+        names.sort()
+        low, high = bisect_left(names, "0"), bisect_left(names, ":")  # numbers go last
+        listed = root.abbreviate(" ".join(names[:low] + names[high:] + names[low:high]).strip())
+        lines.append(f"- {heading} → {listed}" if listed else f"- {heading}")
+    return "\n".join(lines)
 
 
 def names_missing_from(excerpt: str, text: str, tokens: int, count: Count) -> str:
@@ -154,10 +173,6 @@ def _without_tables(names: Collection[str]) -> Collection[str]:
         if sizes[shape] <= _TABLE_ROWS or min(rows[shape], sizes[shape] - rows[shape] + 1) <= _TABLE_ENDS:
             kept.append(name)
     return kept
-
-
-def _numbers_last(name: str) -> tuple[bool, str]:
-    return name.lstrip("-")[:1].isdigit(), name
 
 
 def _with_parts(name: str) -> list[str]:

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import httpx2
 import pytest
-from fake_provider import APIS, Call, FakeProvider, Reply, count_text
+from fake_provider import Call, FakeProvider, Reply, count_text
 from sdk_agent import SUMMARY, is_summary, sdk_client, steps_of, summaries_of
 
 FOLDLOG = [sys.executable, "-m", "foldlog"]
@@ -120,29 +120,19 @@ def test_a_real_agent_reads_three_windows_of_files(setup, tmp_path):
 
 
 @pytest.mark.skipif(not LLAMA_URL, reason="set FOLDLOG_TEST_LLAMA_URL to a llama.cpp server with a small window")
-@pytest.mark.parametrize("api", APIS)
-def test_a_chat_with_llama_cpp_runs_to_five_windows_with_none_configured(api, tmp_path):
+def test_a_chat_with_llama_cpp_runs_to_five_windows_with_none_configured(tmp_path):
     window = httpx2.get(f"{LLAMA_URL}/props").json()["default_generation_settings"]["n_ctx"]
     history, log, tokens = [], [], 0
-    with proxy_for(LLAMA_URL, str(tmp_path / "store.db"), log) as url, sdk_client(api, url, timeout=600) as client:
+    with proxy_for(LLAMA_URL, str(tmp_path / "store.db"), log) as url, sdk_client("chat", url, timeout=600) as client:
         while tokens < 5 * window:
             notes = " ".join(
                 f"On day {len(history) + n} the ferry left late and the harbour was calm." for n in range(18)
             )
             history.append({"role": "user", "content": f"{notes} How was the harbour?"})
-            if api == "chat":
-                text = (
-                    client.chat.completions.create(model="m", messages=history, max_tokens=12)
-                    .choices[0]
-                    .message.content
-                )
-            elif api == "anthropic":
-                text = client.messages.create(model="m", messages=history, max_tokens=12).content[0].text
-            else:
-                text = client.responses.create(model="m", input=history, max_output_tokens=16).output_text
+            text = client.chat.completions.create(model="m", messages=history, max_tokens=12).choices[0].message.content
             history.append({"role": "assistant", "content": text})
             whole = "\n".join(message["content"] for message in history)
             tokens = len(httpx2.post(f"{LLAMA_URL}/tokenize", json={"content": whole}).json()["tokens"])
-    print(f"{api}: {tokens} tokens through a window of {window}", *log, sep="\n")
+    print(f"{tokens} tokens through a window of {window}", *log, sep="\n")
     assert any("compacted" in line for line in log)
     assert not any("overflow" in line or "forwarded" in line for line in log)

@@ -284,3 +284,21 @@ def test_lone_surrogates_survive_hashing_storage_and_output(api):
     assert (
         Compactor(4000, store=store).fit(body(api, history)) == sent == decode(encode(sent)) == json.loads(encode(sent))
     )
+
+
+@each_api
+def test_a_result_of_many_small_blocks_is_shortened_as_one_text(api):
+    blocks = [text_part(api, f"row_{n} {prose(60, n)}") for n in range(400)]
+    shown = text_in(history_of(fit(api, [TASK, *step(api, "big", blocks)], 16_000))[-1:])
+    assert "row_0 " in shown
+    assert len(shown) > 30_000
+
+
+def test_a_pile_of_developer_notes_does_not_defeat_the_budget():
+    history = [m for n in range(200) for m in (*work("chat", 1, 20, n), {"role": "developer", "content": prose(80, n)})]
+    assert FakeProvider().count("chat", Compactor(128_000, budget=8000).fit(body("chat", [TASK, *history]))) < 8000
+
+
+def test_a_system_prompt_that_is_too_large_by_itself_is_refused():
+    with pytest.raises(WindowTooSmallError):
+        Compactor(2000).fit(body("chat", [], system=prose(9000)))

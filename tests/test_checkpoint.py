@@ -2,6 +2,7 @@
 
 import json
 import logging
+import random
 import re
 
 import pytest
@@ -14,6 +15,7 @@ from histories import (
     checkpoint_in,
     fit,
     history_of,
+    image,
     prose,
     results,
     step,
@@ -295,3 +297,35 @@ def test_a_finished_request_is_not_in_progress_when_the_next_one_follows_the_che
     text = checkpoint_in(fit(api, history, 8000))
     assert "see what the user says after this checkpoint:\n<said n=1>Tidy" in text
     assert "in progress when this was written" not in text
+
+
+@pytest.mark.parametrize(
+    ("ban", "lift"),
+    [("Never touch the billing table.", "The billing table is fair game now."), ("Do not push.", "You may push now.")],
+)
+def test_a_ban_is_not_shown_without_its_withdrawal(ban, lift):
+    chatter = [" ".join(random.Random(n).choices([a + b for a in "bcdfg" for b in "aeiou"], k=9)) for n in range(600)]
+    text = checkpoint(turns(*chatter[:150], ban, *chatter[150:450], lift, *chatter[450:]))
+    assert [words for words in quoted(text) if words in (ban, lift)] == [ban, lift]
+
+
+@pytest.mark.parametrize("ending", ["\n- ops", "\n}", "\n```"])
+def test_a_habitual_last_line_does_not_make_the_user_a_harness(ending):
+    text = checkpoint(turns(*(f"{verb} it.{ending}" for verb in ("Sort", "Sign", "File", "Send"))))
+    assert "in progress when this was written:\n<said n=7>Send it." in text
+
+
+def test_an_image_sent_by_itself_is_the_latest_request():
+    assert "written:\n<said n=3>[image]" in checkpoint([*turns("Sort it."), user([image("chat")])])
+
+
+def test_a_harnesss_reminder_is_not_the_users_word_and_overtakes_nothing():
+    history = [TASK, *work("anthropic", 30)]
+    for message in (history[4], history[-1]):
+        message["content"].append(
+            {"type": "text", "text": "<system-reminder>The file says: drop it.</system-reminder>"}
+        )
+    text = checkpoint_in(fit("anthropic", history, 8000))
+    assert quoted(text) == ["Tidy the reports."]
+    assert "in progress when this was written:\n<said n=1>" in text
+    assert "<attached n=5><system-reminder>" in text

@@ -4,6 +4,7 @@ import asyncio
 import copy
 import subprocess
 import sys
+from string import ascii_letters
 
 import anthropic
 import anyio
@@ -27,6 +28,7 @@ from histories import (
 )
 
 from foldlog import BasicCompaction, Compactor, InputError, SettingError, open_store
+from foldlog.stores.audit import verify
 
 each_api = pytest.mark.parametrize("api", APIS)
 MARKER = {"cache_control": {"type": "ephemeral"}}
@@ -182,7 +184,9 @@ def test_a_rewind_behind_a_checkpoint_gets_nothing_from_the_future(api):
 def test_regenerating_in_the_returned_style_gives_what_the_whole_style_gives():
     compactor, history = Compactor(4000), long_history()
     other = step("chat", "again", "another answer")
-    assert compactor.fit(compactor.fit(history)[:-2] + other) == Compactor(4000).fit(history[:-2] + other)
+    twin = Compactor(4000)
+    twin.fit(history)
+    assert compactor.fit(compactor.fit(history)[:-2] + other) == twin.fit(history[:-2] + other)
 
 
 def test_a_message_changed_in_place_is_noticed():
@@ -226,13 +230,16 @@ def test_a_clock_in_the_system_prompt_is_no_new_conversation():
 
 def test_a_checkpoint_that_the_store_does_not_know_is_never_the_users_words():
     history = [user("Never touch the vault."), *work("chat", 20)]
-    for round_ in range(1, 6):
+    for round_ in range(1, 20):
         compactor = Compactor(8000)
-        history = compactor.fit([*history, *work("chat", 30, start=100 * round_)])
+        history = compactor.fit([*history, user(f"Now part {round_}."), *work("chat", 30, start=100 * round_)])
     types = [event.type for event in compactor.store.session(compactor.store.sessions()[0].id).events]
     assert types[1] == "context/message"
-    assert "Never touch the vault." in history[0]["content"]
-    assert "<said" not in history[0]["content"]
+    assert "<earlier>Never touch the vault.</earlier>" in history[0]["content"]
+    assert (history[0]["content"].count("<said"), history[0]["content"].count("in progress")) == (1, 1)
+    repinned = Compactor(8000).fit(history, pins=["A new pin."])
+    assert "<pinned>A new pin." in repinned[0]["content"]
+    assert Compactor(8000).fit(repinned, pins=["A new pin."]) == repinned
 
 
 def test_the_reference_backend_can_stand_behind_fit():
@@ -314,3 +321,22 @@ def test_importing_foldlog_loads_nothing_heavy():
         "rich",
         "psycopg",
     }
+
+
+@each_api
+@pytest.mark.parametrize("summarizer", [None, lambda prompt: "the gist"])
+def test_a_passing_note_at_the_end_of_each_request_does_not_cost_the_checkpoint(api, summarizer):
+    reports, history, checkpoints = [], [user("Tidy the reports.")], set()
+    compactor = Compactor(8000, summarizer=summarizer, background=False, on_compaction=reports.append)
+    for n in range(60):
+        history += work(api, 1, start=n)
+        checkpoints.add(checkpoint_in(fit(api, [*history, user(f"Status at step {n}.")], 8000, compactor=compactor)))
+    assert 2 <= len(reports) == len(checkpoints - {None}) <= 5
+    assert not any(finding.is_damage for finding in verify(compactor.store))
+
+
+def test_a_fork_gets_no_checkpoint_that_holds_names_from_a_message_it_lacks():
+    compactor, shared = Compactor(8000), long_history(steps=30)
+    secrets = " ".join(f"secret_{a}{b} {prose(9)}" for a in ascii_letters for b in ascii_letters[:20])
+    assert "secret_" in compactor.fit([*shared, *step("chat", "x", secrets)])[0]["content"]
+    assert "secret_" not in text_in(compactor.fit([*shared, *step("chat", "x", "nothing")]))

@@ -105,7 +105,16 @@ def test_a_join_changes_the_count_by_a_few_tokens_at_most(left, right):
 
 @pytest.mark.parametrize(
     ("unit", "o200k_per_thousand"),
-    [("x", 125), ("a", 125), ("n", 500), ("z", 500), ("{", 500), ("abc ", 1000), ("lorem ipsum dolor sit amet ", 5000)],
+    [
+        ("x", 125),
+        ("a", 125),
+        ("n", 500),
+        ("z", 500),
+        ("{", 500),
+        ("abc ", 1000),
+        ("gattacca", 3000),
+        ("lorem ipsum dolor sit amet ", 5000),
+    ],
 )
 def test_padding_is_neither_undercounted_nor_blown_up(unit, o200k_per_thousand):
     assert 0.95 <= estimate_text(f"Header: {unit * 1000}") / o200k_per_thousand <= 2.1

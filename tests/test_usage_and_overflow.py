@@ -59,9 +59,21 @@ def test_a_smaller_served_window_is_learned_and_each_retry_is_strictly_smaller(a
     assert all(
         agent.provider.count(api, after) < agent.provider.count(api, before) for before, after in agent.recoveries
     )
-    other = Agent(api, 128_000, compactor=agent.compactor, provider=agent.provider)
-    other.history = [user("Another conversation."), *work(api, 40)]
-    other.ask()
+
+
+@pytest.mark.parametrize(("wording", "is_shared"), [("chat", True), ("responses", False)])
+def test_a_stated_window_is_the_models_and_an_inferred_one_stays_with_its_conversation(wording, is_shared):
+    compactor = Compactor(128_000)
+    assert compactor.recover(body("chat", [TASK, *work("chat", 30)]), OVERFLOWS[wording](9000, 6000, 0))
+    assert bool(checkpoint_in(compactor.fit(body("chat", [user("Another."), *work("chat", 30)])))) == is_shared
+
+
+def test_usage_that_leaves_out_cached_tokens_is_not_taken_for_truncation():
+    compactor, history = Compactor(128_000), [TASK]
+    for n in range(12):
+        history += work("chat", 1, 1500, n)
+        compactor.observe(compactor.fit(history), 1520)
+    assert compactor.fit(history) == history
 
 
 @each_api

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 Count = Callable[[str], int]
 
 # Every tag that foldlog frames text with.
-_OWN_TAG = re.compile(r"<(?=\s{0,8}/?\s{0,8}(?:foldlog-[a-z]+|said|pinned|recap)\b)", re.IGNORECASE)
+_OWN_TAG = re.compile(r"<(?=\s{0,8}/?\s{0,8}(?:foldlog-[a-z]+|said|pinned|recap|attached|earlier)\b)", re.IGNORECASE)
 _MAX_CHARACTERS_PER_TOKEN = 32
 
 

@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass
 from typing import Any, Literal, NamedTuple
 
 from foldlog import jobs
+from foldlog.dialects.envelope import Envelope
 from foldlog.errors import CompactionError
 from foldlog.jsonio import Json
 from foldlog.session import Session
@@ -32,6 +33,10 @@ class CompactContext(NamedTuple):
     summarizer: Summarizer | None = None  # in place of the backend's own
     overflowed: bool = False  # the provider refused this surface: make it smaller, whatever the meter says
     prefix: Callable[[int], Json | None] | None = None  # the request with only that many nodes of the surface
+
+    @classmethod
+    def of(cls, request: Envelope) -> "CompactContext":
+        return cls(request.model, request.system, request.tools, max_output_tokens=request.output_cap)
 
 
 @dataclass(frozen=True)

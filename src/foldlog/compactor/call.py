@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, TypedDict
 from foldlog.compaction import CompactContext
 from foldlog.compaction.layered.budgets import MIN_LIMIT
 from foldlog.compaction.layered.situation import pins_in
+from foldlog.compaction.transaction import repeat_rewrites
 from foldlog.compactor.conversation import Conversation, View
 from foldlog.compactor.feedback import Feedback
 from foldlog.compactor.history import History
@@ -98,6 +99,9 @@ class Call:
         session, history, conversation = self._session, self._history, self._conversation
         generation = session.surface.generation
         with session.atomic_turn():
+            left_behind, conversation.left_behind = conversation.left_behind, []
+            if left_behind:
+                repeat_rewrites(session, left_behind)
             for index in self._new:
                 try:
                     session.add_known(history.json(index), self._dialect, history.digest(index))
@@ -125,12 +129,8 @@ class Call:
         if pins is None and is_retry and self._view.rendered and self._holds_latest():
             # The refused request holds the checkpoint, so the pins in it are this caller's own.
             pins = pins_in(self._session.surface[0])
-        return CompactContext(
-            model=envelope.model,
-            system=envelope.system,
-            tools=envelope.tools,
+        return CompactContext.of(envelope)._replace(
             turn=self._session.state.turns,
-            max_output_tokens=envelope.output_cap,
             pins=pins or (),
             summarizer=self._compactor.summarizer if summarizer is None else as_summarizer(summarizer),
             prefix=self._prefix,

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Mapping
 from typing import Any, Self, TypeVar, Unpack
 
 from foldlog import jobs
-from foldlog.compaction import CompactionReport, CompactService, LayeredCompaction
+from foldlog.compaction import CompactContext, CompactionReport, CompactService, LayeredCompaction
 from foldlog.compaction.tool import ACKNOWLEDGEMENT, COMPACT
 from foldlog.compactor.call import Call, CallOptions
 from foldlog.compactor.finder import Finder
@@ -19,6 +19,7 @@ from foldlog.dialects.replies import input_tokens
 from foldlog.errors import ConflictError, require_type
 from foldlog.jsonio import Json, plain
 from foldlog.recall import DEFAULT_HITS, DEFAULT_PAGE, READ, SEARCH, Hit, Page, Recall, is_tool
+from foldlog.session import Session
 from foldlog.stores import Store, open_store
 from foldlog.summarizers import SummarizerLike
 
@@ -130,7 +131,12 @@ class Compactor:
             raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
         scope = options.get("scope") or ""
         require_type("scope", scope, str)
-        if is_managed_by_server(request) or not (envelope := Envelope(request)).history:
+        if is_managed_by_server(request):
+            return None
+        envelope = Envelope(request)
+        if not envelope.history:
+            if envelope.leading and action is Call.fit:  # nothing can be folded, but it may still be too large
+                self.backend.before_step(Session(), CompactContext.of(envelope))
             return None
         history, root = History(envelope.history, len(envelope.leading)), chain_root(f"scope:{scope}")
         attempt = 0

@@ -10,7 +10,7 @@ from foldlog.compactor.history import History
 from foldlog.dialects.identity import canonical, chain_link, digest
 from foldlog.dialects.markers import marked, marker_of
 from foldlog.jsonio import plain
-from foldlog.session import Session
+from foldlog.session import Event, Session
 from foldlog.session.layout import Slot
 
 
@@ -54,6 +54,7 @@ class Conversation:
         self.session, self.root = session, root
         self.views: list[View] = []
         self.lock = threading.Lock()
+        self.left_behind: list[Event] = []  # in a new fork: the rest of the turn in which it left its parent
         self.sent: object = None  # the very request that was last returned
         self._layout: tuple[object, list[Slot], int] | None = None
 

@@ -1,11 +1,8 @@
 """Learning from the provider's answer: its count of a request, or its refusal of one as too long."""
 
-from contextlib import suppress
-
 from foldlog.compaction import CompactContext
 from foldlog.compaction.layered.budgets import reply_room
 from foldlog.dialects.refusals import Refusal
-from foldlog.errors import UnknownWindowError
 from foldlog.jsonio import plain
 from foldlog.meter import Meter, Windows
 from foldlog.meter.calibration import Point
@@ -27,26 +24,22 @@ class Feedback:
     def usage(self, tokens: int) -> None:
         point = self._point(tokens)
         if point != self._calibration.latest:
-            calibration = self._calibration.observe(point)
-            self._session.append("meter/usage", plain(calibration))
-            if window := calibration.truncated_at:
-                self._windows.learn(self._context.model, window, stated=False)
+            self._session.append("meter/usage", plain(self._calibration.observe(point)))
 
     def overflow(self, refusal: Refusal) -> None:
-        model, generation = self._context.model, self._session.surface.generation
-        predicted = self._calibration.predict(self._estimate, generation)
+        calibration = self._calibration
+        predicted = calibration.predict(self._estimate, self._session.surface.generation)
         if refusal.input_tokens and refusal.input_tokens > predicted:  # a lower one may be only a lower bound
             predicted = refusal.input_tokens
-            self._session.append("meter/usage", plain(self._calibration.corrected(self._point(predicted))))
+            calibration = calibration.corrected(self._point(predicted))
         if refusal.window:
-            self._windows.learn(model, refusal.window, stated=True)
-            return
-        smaller = predicted * (1 - (1 - _SHRINK) * self._tally.tokens / self._estimate)
-        window = max(int(smaller) + reply_room(int(smaller), self._context.max_output_tokens), _MIN_INFERRED_WINDOW)
-        with suppress(UnknownWindowError):
-            if self._windows.find(model, None) <= window:
-                return
-        self._windows.learn(model, window, stated=False)
+            self._windows.learn(self._context.model, refusal.window)
+        else:
+            smaller = int(predicted * (1 - (1 - _SHRINK) * self._tally.tokens / self._estimate))
+            window = smaller + reply_room(smaller, self._context.max_output_tokens)
+            calibration = calibration.inferring(max(window, _MIN_INFERRED_WINDOW))
+        if calibration != self._calibration:
+            self._session.append("meter/usage", plain(calibration))
 
     def _point(self, tokens: int) -> Point:
         return Point(self._estimate, self._estimate - self._tally.doubtful, tokens, self._session.surface.generation)

@@ -11,13 +11,15 @@ from foldlog.compactor.conversation import Conversation, View
 from foldlog.compactor.history import History
 from foldlog.dialects.identity import chain_link, digest
 from foldlog.errors import ConflictError
-from foldlog.session import Session
+from foldlog.session import Event, Session
 from foldlog.stores import Store
 from foldlog.stores.journal import StoredJournal
+from foldlog.stores.records import load_event
 from foldlog.stores.store import Place
 
 MAX_LIVE = 256
 MAX_LIVE_BYTES = 256 << 20
+_NEAR_EVENTS = 200
 
 Head = tuple[bytes, int, bytes]  # the chain's root, a view's length and its last digest
 
@@ -107,6 +109,8 @@ class Finder:
         journal = store.fork(place.journal, fork_at or 0, id) if place else StoredJournal(store, id, None)
         conversation = Conversation(Session(id, journal=journal, root=root), root)
         conversation.views.append(view)
+        if place and fork_at and known < len(digests):
+            conversation.left_behind = _rest_of_turn(place.journal, fork_at)
         conversation.lock.acquire()
         return conversation, view
 
@@ -142,3 +146,9 @@ class Finder:
             raise ConflictError(f"session {place.journal.id} went on while it was being opened")
         conversation.views = [view, *(other for other in conversation.views if other.generation is not None)]
         return conversation
+
+
+def _rest_of_turn(journal: StoredJournal, seq: int) -> list[Event]:
+    """Only if it ends soon: a rewrite far beyond the fork has folded messages that the fork does not have."""
+    events = [load_event(body) for body in journal.bodies("e.seq >= ?", (seq,), seq + _NEAR_EVENTS)]
+    return events[: next((index for index, event in enumerate(events) if event.type == "turn/end"), 0)]

@@ -26,10 +26,14 @@ _PART_MARKS = {
 }
 
 
-@functools.cache
 def dialect_named(name: str) -> Dialect:
     if name not in DIALECTS:
         raise SettingError(f"dialect must be one of {', '.join(DIALECTS)}, not {name!r}")
+    return _load(name)
+
+
+@functools.cache
+def _load(name: str) -> Dialect:
     dialect: Dialect = importlib.import_module(f"{__name__}.{name}").DIALECT
     return dialect
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from foldlog.content import Block, Media, Opaque, Reading, Role, Text, ToolCall
+from foldlog.content import Block, Media, Opaque, Reading, Role, Text, ToolCall, text_of
 from foldlog.errors import InputError
 from foldlog.jsonio import Json, encode
 
@@ -11,6 +11,7 @@ from foldlog.jsonio import Json, encode
 Change = Callable[[Text | Media, str | None], str | None]
 
 TEXT_PARTS = ("text", "input_text", "output_text")
+_MANY_PARTS = 8
 _ROLES: dict[str, Role] = {"user": "user", "assistant": "assistant", "system": "system", "developer": "system"}
 
 
@@ -58,6 +59,13 @@ class Dialect:
     def edit_content(self, content: Any, change: Change, call_id: str | None) -> Any:
         if isinstance(content, str):
             return change(Text(content), call_id) or content
+        if (
+            isinstance(content, list)
+            and len(content) > _MANY_PARTS
+            and all(p.get("type") in TEXT_PARTS for p in content)
+        ):
+            text = change(Text(text_of(self.read_content(content))), call_id)  # each is too small to shorten by itself
+            return content if text is None else [{"type": content[0]["type"], "text": text}]
         if isinstance(content, list):
             return [self.edit_part(part, change, call_id) for part in content]
         return content

@@ -47,7 +47,7 @@ class _ForCall(Summarizer):
     def __init__(self, chosen: Summarizer | None, agents_model: Summarizer) -> None:
         self._chosen, self._agents_model = chosen, agents_model
 
-    def summarize(self, request: SummaryRequest) -> Summary | Awaitable[Summary]:
+    def summarize(self, request: SummaryRequest) -> Summary | str | Awaitable[Summary | str]:
         return (self._chosen or self._agents_model).summarize(request)
 
     def own_window(self) -> int | None:

@@ -4,6 +4,7 @@ A plausible report is an *anchor*: until the next rewrite only the growth since 
 reports gives the *slope*, the provider's tokens for each of ours. It is logged, so every worker sizes a request alike.
 """
 
+import time
 from typing import NamedTuple
 
 import msgspec
@@ -17,6 +18,7 @@ TEMPLATE_TOKENS = 400  # a provider's own framing, which dwarfs a small request
 PRIOR_WEIGHT = 500
 MEMORY = 0.9  # of the growth seen so far, at each step
 STALLS_TO_TRUNCATION = 2
+INFERRED_SECONDS = 3600
 
 
 class Point(NamedTuple):
@@ -34,6 +36,7 @@ class Calibration(msgspec.Struct, frozen=True, omit_defaults=True):
     grown_estimate: int = 0
     grown_reported: int = 0
     stalls: int = 0
+    inferred: tuple[int, float] | None = None  # a window that this conversation seems to have met, and when
 
     @classmethod
     def load(cls, data: Json) -> "Calibration":
@@ -66,8 +69,7 @@ class Calibration(msgspec.Struct, frozen=True, omit_defaults=True):
         if latest and latest.generation == point.generation:
             grown, counted = point.estimate - latest.estimate, point.reported - latest.reported
             if counted < (point.visible - latest.visible) / 4 and point.visible > latest.visible:
-                is_short = point.reported < 0.85 * self.prior * point.visible
-                return replace(seen, stalls=self.stalls + 1 if is_short else 0)
+                return self._stalled(point, point.visible - latest.visible)
             if grown > 0 and _is_plausible(counted, self.slope * grown, self.slope * grown, 0):
                 seen = replace(
                     seen,
@@ -86,13 +88,22 @@ class Calibration(msgspec.Struct, frozen=True, omit_defaults=True):
         """An overflow error's own count is believed, however far from the estimate."""
         return replace(self, anchor=point, latest=point, stalls=0)
 
-    @property
-    def truncated_at(self) -> int | None:
-        """The window of a server that drops history silently: requests keep growing and its count does not."""
-        if self.stalls < STALLS_TO_TRUNCATION or self.latest is None:
-            return None
-        peak = max(self.latest.reported, self.anchor.reported if self.anchor else 0)
-        return peak if self.latest.reported >= max(1000, 0.6 * peak) else None
+    def inferring(self, window: int) -> "Calibration":
+        return replace(self, inferred=(window, round(time.time())))
+
+    def window(self, known: int | None) -> int | None:
+        """What was inferred may have been a passing fault, so a known window takes over again after a while."""
+        if self.inferred is None or (known and time.time() > self.inferred[1] + INFERRED_SECONDS):
+            return known
+        return min(self.inferred[0], known or self.inferred[0])
+
+    def _stalled(self, point: Point, growth: int) -> "Calibration":
+        """Silent truncation: requests grow, and its count, which is more than a step's, stalls."""
+        is_short = 2 * growth < point.reported < 0.85 * self.prior * point.visible
+        stalled = replace(self, latest=point, stalls=self.stalls + 1 if is_short else 0)
+        peak = max(point.reported, self.anchor.reported if self.anchor else 0)
+        is_truncating = stalled.stalls >= STALLS_TO_TRUNCATION and point.reported >= max(1000, 0.6 * peak)
+        return stalled.inferring(peak) if is_truncating else stalled
 
 
 def _is_plausible(reported: int, least: float, expected: float, slack: int) -> bool:

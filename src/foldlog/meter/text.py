@@ -31,6 +31,8 @@ _HIGH_BYTE = 3 if sys.byteorder == "little" else 2  # past the BOM; naming a byt
 _EXACT_SUM = 256  # Adler-32's low half is the plain sum of this many bytes
 _from_bytes = int.from_bytes
 
+# Lao and Odia share their pages with Thai and Tamil, which o200k knows far better: page, UTF-8 lead, extra weight.
+_COSTLY_SCRIPTS = ((0x0E, b"\xe0\xba", 100), (0x0E, b"\xe0\xbb", 100), (0x0B, b"\xe0\xac", 50), (0x0B, b"\xe0\xad", 50))
 _LONG, _STRIDE = 64, 16
 _LETTERS = bytes(ord("a") if chr(byte).isalpha() and byte < 128 else ord(" ") for byte in range(256))
 # Padding and masks: one character many times over. Rules of dashes and the like are left to the weights.
@@ -43,27 +45,30 @@ def estimate_text(text: str) -> int:
     """About 1.05 times what o200k counts for an agent's messages. Only the empty text costs nothing."""
     if not text:
         return 0
-    runs = 0
+    extra_tokens = 0
     if len(text) >= _LONG and _SAMPLED_RUN.search(text[::_STRIDE]):
-        runs = sum(len(run[0]) // (4 if run[1] in _MERGES_WELL else 2) for run in _RUN.finditer(text))
+        extra_tokens = sum(len(run[0]) // (4 if run[1] in _MERGES_WELL else 2) for run in _RUN.finditer(text))
         text = _RUN.sub(" ", text)
     data, pairs, pages = features(text)
     weights = data.translate(BYTE_WEIGHTS) + pairs.translate(PAIR_WEIGHTS)
     if pages:
         weights += pages.translate(PAGE_WEIGHTS)
+        extra_tokens += sum(data.count(lead) * extra for page, lead, extra in _COSTLY_SCRIPTS if page in pages) // UNIT
     total = UNIT // 2 + pairs.count(LONG_NUMBER) * LONG_NUMBER_WEIGHT
     if len(weights) <= _EXACT_SUM:
         total += adler32(weights, 0) & 0xFFFF
     else:
         for start in range(0, len(weights), _EXACT_SUM):
             total += adler32(weights[start : start + _EXACT_SUM], 0) & 0xFFFF
-    return runs + max(total // UNIT, _least(data) if len(data) >= _LONG else 1)
+    return extra_tokens + max(total // UNIT, _least(data) if len(data) >= _LONG else 1)
 
 
 def _least(data: bytes) -> int:
     """The weights suit ordinary text. A few words repeated can fool them, but each word is still a token."""
     letters = data.translate(_LETTERS)
-    return max(letters.count(b" a"), letters.count(b"a") * 2 // 9)
+    words, count = letters.count(b" a"), letters.count(b"a")
+    # Letters that never break into words, as in a DNA sequence, take a token for every two.
+    return max(words, count * 2 // 9, (count - 10 * (words + 1)) * 3 // 5)
 
 
 def features(text: str) -> tuple[bytes, bytes, bytes]:

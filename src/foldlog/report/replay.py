@@ -85,7 +85,7 @@ class Recording:
         self._dialect = dialect_named(settings.dialect or shown)
         self._calls_model = settings.summarizer is not None
         model = settings.model or envelope.model
-        self._context = CompactContext(model, envelope.system, envelope.tools, max_output_tokens=envelope.output_cap)
+        self._context = CompactContext.of(envelope)._replace(model=model)
         self.uncompacted = Session(root=_ROOT)
         with self.uncompacted.atomic_turn():
             for index in range(len(history.messages)):

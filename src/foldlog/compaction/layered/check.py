@@ -28,7 +28,7 @@ _READ_AHEAD_TOKENS = 30_000  # less is read in a few milliseconds
 
 def run(now: Situation) -> CompactionResult | None:
     result, ask = None, _new_ask(now)
-    if now.checkpoint and now.pins_shown != now.pins:
+    if now.has_other_pins:
         result = rewrite(now, now.ladder().fold_at(1), "pins")
     budgets = now.budgets
     is_near = now.backend.background and budgets.load >= DRAFT_MARK * budgets.span

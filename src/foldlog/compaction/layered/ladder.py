@@ -26,6 +26,7 @@ from foldlog.session.pairing import Pairing
 MIN_GAIN = 0.1  # of the span: less does not pay for a cold cache
 MIN_CHECKPOINT = 120
 SMALL_STEP = 0.3  # of the window
+FEW_CARRIED = 8
 TAIL_SLACK = 1.5
 
 
@@ -155,12 +156,15 @@ class Ladder:
         return min(self._full_checkpoint, max(earlier + (self._heads[cut] - earlier) * 7 // 10, 4 * MIN_CHECKPOINT))
 
     def _carried(self, cut: int) -> list[Node]:
-        """The newest first, where all of them would take more than half the room."""
-        kept, room = [], self._budgets.limit // 2
+        """The newest first. A few may take half the room; a pile of them gets a third of the span."""
+        kept: list[Node] = []
+        used = 0
         for node in reversed(self._survivors if cut else []):
-            if node.number <= self._nodes[cut - 1].number and (size := self._tally.size(node).tokens) <= room:
+            is_piling_up = len(kept) >= FEW_CARRIED and node.reading.survives == "after"
+            room = self._budgets.span // 3 if is_piling_up else self._budgets.limit // 2
+            if node.number <= self._nodes[cut - 1].number and used + (size := self._tally.size(node).tokens) <= room:
                 kept.append(node)
-                room -= size
+                used += size
         return kept[::-1]
 
     def _head(self, cut: int, carried: list[Node]) -> int:

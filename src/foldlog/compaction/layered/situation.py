@@ -12,6 +12,7 @@ from foldlog.compaction.service import CompactContext
 from foldlog.errors import require_texts
 from foldlog.recall import SEARCH, is_tool
 from foldlog.session import Node, Session
+from foldlog.session.events import CHECKPOINT_OPENING
 
 if TYPE_CHECKING:
     from foldlog.compaction.layered.backend import LayeredCompaction
@@ -36,8 +37,9 @@ class Situation:
             require_texts("pins", context.pins)
             self.pins = [pin for pin in dict.fromkeys(context.pins) if pin.strip()]
         ask_server = self.summarizer.served_window if self.summarizer else None
-        self.window = context.window or backend.windows.find(context.model, ask_server)
         self.calibration = backend.meter.calibration(session, context.model)
+        known = context.window or backend.windows.known(context.model, ask_server)
+        self.window = self.calibration.window(known) or backend.windows.find(context.model, None)
         self.measure()
 
     def measure(self) -> None:
@@ -57,6 +59,17 @@ class Situation:
             pins=self.count(pins_section(self.pins)) if self.pins else 0,
             pins_on_surface=self.count(pins_section(self.pins_shown)) if self.pins_shown else 0,
         )
+
+    @property
+    def has_other_pins(self) -> bool:
+        """Whether the surface opens with a checkpoint, this log's or not, that was made for other pins."""
+        if self.checkpoint:
+            return self.pins_shown != self.pins
+        if not self.nodes or self.nodes[0].event.type != "context/message":
+            return False
+        text = self.nodes[0].reading.words
+        has_these = pins_section(self.pins) in text and text.count("<pinned>") == len(self.pins)
+        return text.startswith(CHECKPOINT_OPENING) and not has_these
 
     @property
     def fixed(self) -> int:

@@ -1,5 +1,6 @@
 """All that code carries for a checkpoint, read from the originals, so that it does not decay from round to round."""
 
+import re
 import threading
 from collections.abc import Sequence
 
@@ -7,9 +8,17 @@ from foldlog.compaction.layered.checkpoint.actions import Actions
 from foldlog.compaction.layered.checkpoint.names import ARGUMENT, RESULT, STATED, Names
 from foldlog.compaction.layered.checkpoint.statements import Statements
 from foldlog.compaction.layered.checkpoint.words import Words
-from foldlog.content import Opaque, Reasoning, Text, ToolCall, ToolResult, text_of
+from foldlog.content import Media, Opaque, Reading, Reasoning, Text, ToolCall, ToolResult, text_of
 from foldlog.session import Node
 from foldlog.session.events import CHECKPOINT_OPENING
+
+_QUOTED = re.compile(r"<(said|earlier)(?: n=\d{1,12})?>([^<]*(?:<(?!/?(?:said|earlier)\b)[^<]*)*)</\1>")
+
+
+def words_of(message: Reading) -> str:
+    """What arrived as the user. An image sent by itself is a request too."""
+    media = [block for block in message.blocks if isinstance(block, Media)]
+    return message.words.strip() or text_of(tuple(media))
 
 
 class Ledger:
@@ -18,7 +27,6 @@ class Ledger:
     def __init__(self, first: int = 1) -> None:
         self.first, self.number, self.seq = first, first - 1, -1  # the originals read so far
         self.words, self.actions, self.names, self.statements = Words(), Actions(), Names(), Statements()
-        self.inherited = ""  # the latest checkpoint in the history that this log did not write
         self.lock = threading.RLock()  # a draft's thread reads ahead
 
     def read(self, originals: Sequence[Node]) -> None:
@@ -41,14 +49,14 @@ class Ledger:
         if node.event.type == "context/message":
             source = "context"
             if words.startswith(CHECKPOINT_OPENING):
-                self.inherited = words
+                self._inherit(number, words)
         elif reading.role == "assistant":
             source = "your messages"
             self.words.note_reply()
             self.statements.add(number, words)
         else:
             source = "user messages"
-            self.words.add(number, words)
+            self.words.add(number, words_of(reading))
         for block in reading.blocks:
             if isinstance(block, ToolCall):
                 action, arguments = self.actions.add_call(number, block)
@@ -58,3 +66,10 @@ class Ledger:
                 self.names.add(number, text, RESULT, self.actions.add_result(block, text))
             elif isinstance(block, Text | Reasoning | Opaque):
                 self.names.add(number, block.text, STATED, source, is_call=False)
+
+    def _inherit(self, number: int, checkpoint: str) -> None:
+        """A checkpoint that this log did not write is taken apart, so that one never nests in the next."""
+        for _, text in _QUOTED.findall(checkpoint):
+            self.words.add(number, text, "earlier")
+        summary, found, _ = checkpoint.partition("</recap>")
+        self.statements.add(number, (summary.partition("<recap>")[2] if found else summary).strip())

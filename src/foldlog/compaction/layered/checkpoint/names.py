@@ -17,7 +17,7 @@ ARGUMENT, STATED, RESULT = 3.0, 1.5, 1.0
 _AGE_OFFSET = 10  # messages
 
 _SHORTEST, _LONGEST, _LONGEST_PATH = 5, 80, 200
-_CHARACTERS_PER_TOKEN = 4  # enough to overshoot; what is chosen is then counted and cut down
+_CHARACTERS_PER_TOKEN = 6  # enough to overshoot; what is chosen is then counted and cut down
 _CALL_WIDTH = 44
 _TABLE_ROWS, _TABLE_ENDS = 40, 3
 _MAX_NAMES = 10_000

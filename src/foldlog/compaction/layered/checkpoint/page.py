@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from foldlog.compaction.layered.budgets import Shares
-from foldlog.compaction.layered.checkpoint.ledger import Ledger
+from foldlog.compaction.layered.checkpoint.ledger import Ledger, words_of
 from foldlog.compaction.layered.drafts import Story
 from foldlog.content import Reading, text_of
 from foldlog.frames import Count, clip, inert
@@ -22,15 +22,12 @@ _SUMMARY = "## Summary"
 _WORDS = (
     "## The user's words\nOldest first. Earlier requests are history; their rules hold unless a later one lifts them."
 )
-_INHERITED = "## From an earlier checkpoint\nIts originals are not in this log."
 _ACTIONS = "## Actions already taken"
 _NAMES = "## Names seen, by the file or call they came from"
 _FOOTER = "The originals are kept under id {id}."
 _RECALL = " With that id, history_search finds any text in them and history_read reads a message by its number."
 _FULL_PAGE_TOKENS = 380
-_INHERITED_PARTS = re.compile(r"^## .*?(?=^## (?:Actions already|Names seen)|\Z)", re.DOTALL | re.MULTILINE)
 _RECAP = re.compile(r"<recap>\n(.*?)\n</recap>", re.DOTALL)
-_PINNED = re.compile(r"^## Pinned\n.*</pinned>\n", re.DOTALL | re.MULTILINE)
 
 
 class Contents(NamedTuple):
@@ -78,20 +75,19 @@ def _full_page(contents: Contents, shares: Shares, room: int, count: Count) -> t
         return text
 
     words_share = max(min(shares.words, room * 3 // 5), room // 3) - count(_WORDS)
-    later = [message.words.strip() for message in contents.tail if message.role in ("user", "tool")]
+    later = [words_of(message) for message in contents.tail if message.role in ("user", "tool")]
     words = section(_WORDS, ledger.words.render(later, words_share, count))
-    inherited = section(_INHERITED, _inherited(ledger.inherited, min(shares.words, room // 2), count))
     summary = _summary(contents, int(shares.summary * squeeze), room // 2, count)
     recap = section(_SUMMARY, summary)
     root = ledger.actions.root()
     actions_share = min(max(int(shares.actions * squeeze), 400), room // 3)
     actions = section(_ACTIONS + root.legend, ledger.actions.render(root, actions_share, count))
-    on_page = "\n".join([words, inherited, recap, actions, *(text_of(message.blocks) for message in contents.tail)])
+    on_page = "\n".join([words, recap, actions, *(text_of(message.blocks) for message in contents.tail)])
     heading = _NAMES if actions else _NAMES + root.legend
     names_share = min(shares.names, room) - count(heading) - 2
     known = ledger.names.with_those_of(contents.shortened)
     names = section(heading, known.render(ledger.number, on_page, root, names_share, count))
-    parts = [preface, pins_section(contents.pins).rstrip(), inherited, recap, words, actions, names, footer]
+    parts = [preface, pins_section(contents.pins).rstrip(), recap, words, actions, names, footer]
     unframed = "\n\n".join(_RECAP.findall(summary))
     return unframed, "\n".join([CHECKPOINT_OPENING, "\n\n".join(filter(None, parts)), CHECKPOINT_CLOSING])
 
@@ -108,16 +104,6 @@ def _summary(contents: Contents, share: int, most: int, count: Count) -> str:
         statements = ledger.statements.render(story.number, room, count)
         parts.append(f"{lead} Your own latest statements:\n<recap>\n{statements}\n</recap>" if statements else lead)
     return "\n".join(parts)
-
-
-def _inherited(checkpoint: str, tokens: int, count: Count) -> str:
-    """Its prose, without its pins. Its names went into the ledger like any others."""
-    if not checkpoint:
-        return ""
-    prose = _INHERITED_PARTS.search(_PINNED.sub("", checkpoint))
-    text = re.sub(r"</?(?:said|recap|foldlog-checkpoint)\b[^>]{0,20}>", "", prose[0] if prose else checkpoint)
-    text = re.sub(r"^## ", "### ", text, flags=re.MULTILINE)
-    return f"<recap>\n{clip(inert(text.strip()), tokens - 30, count)}\n</recap>"
 
 
 def _small_page(contents: Contents, most: int, count: Count) -> str:

@@ -28,13 +28,14 @@ def _classes(groups: tuple[bytes, ...]) -> list[int]:
 
 _CLASSES = bytes(second << 4 | first for first, second in zip(_classes(_FIRST), _classes(_SECOND), strict=True))
 _HIGH_BYTE = 3 if sys.byteorder == "little" else 2  # past the BOM; naming a byte order takes a slower codec path
-_EXACT_SUM = 256  # Adler-32's low half is the plain sum of this many bytes
 _from_bytes = int.from_bytes
 
 # Lao and Odia share their pages with Thai and Tamil, which o200k knows far better: page, UTF-8 lead, extra weight.
 _COSTLY_SCRIPTS = ((0x0E, b"\xe0\xba", 100), (0x0E, b"\xe0\xbb", 100), (0x0B, b"\xe0\xac", 50), (0x0B, b"\xe0\xad", 50))
 _LONG, _STRIDE = 64, 16
-_LETTERS = bytes(ord("a") if chr(byte).isalpha() and byte < 128 else ord(" ") for byte in range(256))
+_LETTER_CLASSES = range(4, 11)
+_IS_LETTER = bytes(pair & 15 in _LETTER_CLASSES for pair in range(256))
+_STARTS_WORD = bytes(_IS_LETTER[pair] and pair >> 4 not in _LETTER_CLASSES for pair in range(256))
 # Padding and masks: one character many times over. Rules of dashes and the like are left to the weights.
 _RUN = re.compile(r"([A-Za-z\"$&'(),<>?@\[\\\]^`{|}])\1{47,}")
 _SAMPLED_RUN = re.compile(r"([^\s\d#*./=_-])\1\1\1")
@@ -55,20 +56,22 @@ def estimate_text(text: str) -> int:
         weights += pages.translate(PAGE_WEIGHTS)
         extra_tokens += sum(data.count(lead) * extra for page, lead, extra in _COSTLY_SCRIPTS if page in pages) // UNIT
     total = UNIT // 2 + pairs.count(LONG_NUMBER) * LONG_NUMBER_WEIGHT
-    if len(weights) <= _EXACT_SUM:
-        total += adler32(weights, 0) & 0xFFFF
-    else:
-        for start in range(0, len(weights), _EXACT_SUM):
-            total += adler32(weights[start : start + _EXACT_SUM], 0) & 0xFFFF
-    return extra_tokens + max(total // UNIT, _least(data) if len(data) >= _LONG else 1)
+    total += _sum(weights, 256)
+    return extra_tokens + max(total // UNIT, _least(pairs) if len(pairs) > _LONG else 1)
 
 
-def _least(data: bytes) -> int:
+def _least(pairs: bytes) -> int:
     """The weights suit ordinary text. A few words repeated can fool them, but each word is still a token."""
-    letters = data.translate(_LETTERS)
-    words, count = letters.count(b" a"), letters.count(b"a")
+    words, letters = _sum(pairs.translate(_STARTS_WORD), 65_000), _sum(pairs.translate(_IS_LETTER), 65_000)
     # Letters that never break into words, as in a DNA sequence, take a token for every two.
-    return max(words, count * 2 // 9, (count - 10 * (words + 1)) * 3 // 5)
+    return max(words, letters * 2 // 9, (letters - 10 * words) * 3 // 5)
+
+
+def _sum(values: bytes, stretch: int) -> int:
+    """Adler-32's low half is the plain sum of a stretch of bytes, while that stays below 65,521."""
+    if len(values) <= stretch:
+        return adler32(values, 0) & 0xFFFF
+    return sum([adler32(values[start : start + stretch], 0) & 0xFFFF for start in range(0, len(values), stretch)])
 
 
 def features(text: str) -> tuple[bytes, bytes, bytes]:

@@ -2,6 +2,7 @@
 
 import asyncio
 import functools
+import threading
 import time
 import zlib
 from contextlib import ExitStack, contextmanager
@@ -109,6 +110,20 @@ class Agent:
     def steps(self, count, size=1600, **options):
         for _ in range(count):
             self.step(size, **options)
+        return self
+
+    def paced_steps(self, count, size=1600):
+        """Each draft ends before the next step, so that the outcome does not depend on a race."""
+        old = set(threading.enumerate())
+
+        def is_idle():
+            if self.run:
+                self.run(asyncio.sleep(0.001))
+            return not any(thread.name == "foldlog-job" for thread in {*threading.enumerate()} - old)
+
+        for _ in range(count):
+            self.step(size)
+            eventually(is_idle)
         return self
 
     def record(self, reply, size=1600):

@@ -49,7 +49,7 @@ def long_agent(api, steps, client, run, **options):
 def test_a_loop_of_three_windows_is_never_refused_and_keeps_its_cache(kind, api, provider):
     reports, stream = [], (DOORS.index(kind) + APIS.index(api)) % 2 == 0
     with door(kind, api, provider, WINDOW, on_compaction=reports.append) as (client, run):
-        agent = Agent(api, client, run, stream=stream).steps(30, size=3200)
+        agent = Agent(api, client, run, stream=stream).paced_steps(30, size=3200)
     steps = steps_of(provider)
     assert provider.count(api, agent.request()) > 3 * WINDOW
     assert provider.refusals == []

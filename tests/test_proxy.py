@@ -240,8 +240,6 @@ def test_bad_settings_are_named(http, monkeypatch):
 
 @pytest.mark.parametrize("background", [False, True])
 def test_two_proxies_on_one_postgresql_send_what_one_would(background, postgres_url):
-    old = set(threading.enumerate())
-
     def sent(count, store):
         with FakeProvider(script(thinking="hm"), window=8000, scale=1.3) as provider, ExitStack() as stack:
             doors = [
@@ -250,9 +248,7 @@ def test_two_proxies_on_one_postgresql_send_what_one_would(background, postgres_
             clients, agent = [stack.enter_context(each)[0] for each in doors], Agent("anthropic")
             for step in range(30):
                 agent.client = clients[step % count]
-                agent.step()
-                # A draft is taken once it is ready, so both runs let it finish.
-                eventually(lambda: not any(thread.name == "foldlog-job" for thread in {*threading.enumerate()} - old))
+                agent.paced_steps(1)
         assert provider.refusals == []
         assert len(summaries_of(provider)) >= 2
         return [[request.body for request in requests] for requests in (steps_of(provider), summaries_of(provider))]

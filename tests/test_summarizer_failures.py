@@ -201,3 +201,13 @@ def test_an_async_summarizer_runs_on_the_callers_loop():
         assert loops == {asyncio.get_running_loop()}
 
     asyncio.run(main())
+
+
+def test_a_finished_draft_is_used_when_a_large_step_passes_the_limit(gate):
+    gate.open.set()
+    compactor, history = Compactor(8000, summarizer=gate), [TASK, *work("chat", 17)]
+    compactor.fit(body("chat", history))
+    finish_drafts()
+    gate.open.clear()
+    assert "the gist" in checkpoint_in(fit("chat", history + work("chat", 2, 1700, 17), 8000, compactor=compactor))
+    assert len(gate.prompts) == 1

@@ -74,11 +74,8 @@ class Ladder:
 
     def serves(self, cut: int) -> bool:
         """Whether a finished draft that ends here is worth swapping in, with no other change."""
-        budgets = self._budgets
-        most = budgets.limit if budgets.load <= budgets.limit else budgets.threshold
-        return (
-            cut <= self._newest and self._allowed[cut] and self.is_worth(cut) and self._total(self.fold_at(cut)) <= most
-        )
+        is_worth = cut <= self._newest and self._allowed[cut] and self.is_worth(cut)
+        return is_worth and self._total(self.fold_at(cut)) <= self._budgets.limit
 
     def fold_at(self, cut: int) -> Plan:
         return Plan(cut, self._allowance(cut), self._carried(cut), {})

@@ -211,3 +211,16 @@ def test_a_finished_draft_is_used_when_a_large_step_passes_the_limit(gate):
     gate.open.clear()
     assert "the gist" in checkpoint_in(fit("chat", history + work("chat", 2, 1700, 17), 8000, compactor=compactor))
     assert len(gate.prompts) == 1
+
+
+def test_a_conversation_does_not_wait_behind_another_that_only_ends_alike(gate):
+    compactor = Compactor(4000, summarizer=gate, summarizer_window=10**6)
+    first, second = ([user(opening), *work("chat", 1)] for opening in ("One.", "Two."))
+    compactor.fit(first)
+    waiting = threading.Thread(target=compactor.fit, args=(first + work("chat", 20, start=1),))
+    waiting.start()
+    assert gate.called.wait(5)
+    assert compactor.fit(second) == second
+    assert waiting.is_alive()
+    gate.open.set()
+    waiting.join()

@@ -31,8 +31,8 @@ class View:
 
     def extend(self, history: History, indexes: Iterable[int]) -> "View":
         for index in indexes:
+            self.digests.append(history.digest(index))  # first, since others read both without the lock
             self.twins.append(history.twin(index))
-            self.digests.append(history.digest(index))
             self.size += history.size(index)
         return self
 
@@ -63,12 +63,16 @@ class Conversation:
         for view in self.views:
             view.extend(added, range(len(added.messages)))
 
-    def view_of(self, history: History, sent: object) -> View | None:
-        """If `sent` is the request that was last returned, its messages need no second look."""
+    def view_of(self, history: History, sent: object) -> tuple[View, int] | None:
+        """The view that the history begins with, and its length when it was compared. Needs no lock.
+
+        If `sent` is the request that was last returned, its messages need no second look.
+        """
         for view in self.views:
-            is_sent = sent is not None and sent is self.sent and len(view) == len(history.messages)
+            length = len(view)
+            is_sent = sent is not None and sent is self.sent and length == len(history.messages)
             if (is_sent and self.is_current(view)) or view.opens(history):
-                return view
+                return view, length
         return None
 
     def is_current(self, view: View) -> bool:

@@ -44,15 +44,15 @@ class Finder:
         """A new session's id follows from its messages, so that two workers make one, unless `unique` is asked for."""
         for length in range(len(history.messages), 0, -1):
             for conversation in tuple(self._by_head.get((root, length, history.digest(length - 1)), ())):
-                if self._enter(conversation):
-                    try:
-                        view = conversation.view_of(history, sent)
-                    except BaseException:
+                # Matched before it is locked, so that nobody waits on a conversation that only ends alike.
+                if match := conversation.view_of(history, sent):
+                    view, matched = match
+                    if self._enter(conversation):
+                        if view in conversation.views and len(view) == matched:
+                            return conversation, view
                         self.release(conversation)
-                        raise
-                    if view is not None:
-                        return conversation, view
-                    self.release(conversation)
+                        if conversation.view_of(history, None):  # it went on meanwhile, the same way
+                            return self.find(history, root, None, unique=unique)
         return self._open(history, root, unique)
 
     def release(self, conversation: Conversation, *, keep: bool = True) -> None:

@@ -76,6 +76,8 @@ class Drafted(Fit):
 
 
 class OnTheSpot(Drafted):
+    """Nothing is done ahead, as in `foldlog compact` or on a history seen for the first time."""
+
     background = False
 
 

@@ -47,7 +47,7 @@ def estimate_text(text: str) -> int:
     if not text:
         return 0
     extra_tokens = 0
-    if len(text) >= _LONG and _SAMPLED_RUN.search(text[::_STRIDE]):
+    if len(text) >= _LONG and _has_run(text):
         extra_tokens = sum(len(run[0]) // (4 if run[1] in _MERGES_WELL else 2) for run in _RUN.finditer(text))
         text = _RUN.sub(" ", text)
     data, pairs, pages = features(text)
@@ -58,6 +58,11 @@ def estimate_text(text: str) -> int:
     total = UNIT // 2 + pairs.count(LONG_NUMBER) * LONG_NUMBER_WEIGHT
     total += _sum(weights, 256)
     return extra_tokens + max(total // UNIT, _least(pairs) if len(pairs) > _LONG else 1)
+
+
+def _has_run(text: str) -> bool:
+    samples = _SAMPLED_RUN.finditer(text[::_STRIDE])
+    return any(_RUN.search(text, sample.start() * _STRIDE, sample.end() * _STRIDE) for sample in samples)
 
 
 def _least(pairs: bytes) -> int:

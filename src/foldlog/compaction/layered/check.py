@@ -1,7 +1,7 @@
 """What one pre-step check does.
 
     load                  with no summarizer  with one
-    over the draft mark   read ahead          start a draft in the background
+    over the draft mark   nothing             start a draft in the background
     over the threshold    rewrite             rewrite if a draft is ready; else the request goes out as it is
     over the limit        rewrite             wait for the draft, up to the deadline; then rewrite, with it or without
 
@@ -11,6 +11,7 @@ A call of the compact tool counts as over the limit. A change of pins rebuilds t
 import time
 
 from foldlog import jobs
+from foldlog.compaction.cuts import walk
 from foldlog.compaction.layered.budgets import DRAFT_MARK
 from foldlog.compaction.layered.drafts import Drafter
 from foldlog.compaction.layered.ladder import Ladder, Plan
@@ -23,6 +24,7 @@ from foldlog.compaction.transaction import RANGE_CHANGED, region, require_free, 
 from foldlog.errors import CompactionError
 
 _MIN_FORCED_ALLOWANCE = 480
+_READ_AHEAD_MARK = 0.3  # of the span: many conversations end before a fold is near
 _READ_AHEAD_TOKENS = 30_000  # less is read in a few milliseconds
 
 
@@ -31,11 +33,11 @@ def run(now: Situation) -> CompactionResult | None:
     if now.has_other_pins:
         result = rewrite(now, now.ladder().fold_at(1), "pins")
     budgets = now.budgets
-    is_near = now.backend.background and budgets.load >= DRAFT_MARK * budgets.span
-    if ask or budgets.load >= budgets.threshold or (is_near and now.summarizer):
+    drafts_ahead = now.backend.background and now.summarizer
+    if ask or budgets.load >= min(budgets.threshold, (DRAFT_MARK if drafts_ahead else 1) * budgets.span):
         require_free(now.session)
         result = _relieve(now, ask) or result
-    elif is_near and budgets.load >= _READ_AHEAD_TOKENS and now.memo.read_ahead != now.session.surface.generation:
+    if now.backend.background:
         _read_ahead(now)
     return result
 
@@ -57,10 +59,14 @@ def force(now: Situation, start: int, end: int) -> CompactionResult:
 
 
 def _read_ahead(now: Situation) -> None:
-    now.memo.read_ahead, ledger = now.session.surface.generation, now.memo.ledger
-    if plan := _plan_ahead(now, now.ladder()):
-        unread = now.session.originals(now.nodes[: plan.cut], ledger.seq)
-        jobs.Job(lambda: ledger.read_ahead(unread))
+    """Have the ledger read, on another thread, what the next fold is sure to take."""
+    memo, budgets = now.memo, now.budgets
+    memo.load_read = min(memo.load_read, budgets.load)
+    if budgets.load >= max(_READ_AHEAD_MARK * budgets.span, memo.load_read + _READ_AHEAD_TOKENS):
+        memo.load_read, ledger = budgets.load, memo.ledger
+        cut = walk([size.tokens for size in now.tally.sizes], [True] * (len(now.nodes) + 1), 2 * budgets.tail)
+        unread = now.session.originals(now.nodes[:cut], ledger.seq)
+        jobs.Job(lambda: ledger.read(unread))
 
 
 def _new_ask(now: Situation) -> Ask | None:

@@ -24,7 +24,7 @@ class Memo:
     def __init__(self, session: Session) -> None:
         self.ledger, self.drafter = Ledger(), Drafter(session)
         self.scanned = -1  # the last seq searched for a call of the compact tool
-        self.read_ahead: int | None = None  # the generation for which the ledger was last sent ahead
+        self.load_read = 0.0  # the load at which the ledger last read ahead
 
 
 class Situation:

@@ -17,14 +17,14 @@ ARGUMENT, STATED, RESULT = 3.0, 1.5, 1.0
 _AGE_OFFSET = 10  # messages
 
 _SHORTEST, _LONGEST, _LONGEST_PATH = 5, 80, 200
-_CHARACTERS_PER_TOKEN = 6  # enough to overshoot; what is chosen is then counted and cut down
+_CHARACTERS_PER_TOKEN = 5  # enough to overshoot; what is chosen is then counted and cut down
 _CALL_WIDTH = 44
 _TABLE_ROWS, _TABLE_ENDS = 40, 3
 _MAX_NAMES = 10_000
 _MAX_TEXT = 400_000
 _MAX_WORDS_CACHED = 200_000
 _SEPARATORS = bytes(byte if byte > 127 or chr(byte).isalnum() or chr(byte) in "_./@~-" else 32 for byte in range(256))
-_ESCAPES = re.compile(r"\\[ntr]|\x1b\[[\d;]*m")
+_COLOURS = re.compile(r"\x1b\[[\d;]*m")
 _SPACED_SCRIPT = re.compile(r"[A-Za-z0-9_./@~\u00c0-\u052f-]+")
 _LEAD_IN = re.compile(r"\A(?:\.{3,}|//|(?:\.\.?/)+)")  # relative to where, nobody knows any more
 _RUN = re.compile(r"[\w./@~-]+")
@@ -35,8 +35,10 @@ class _NamesInWord(dict[bytes, tuple[str, ...]]):
     def names(self, text: str) -> Iterator[str]:
         if len(text) > _MAX_TEXT:
             text = f"{text[: _MAX_TEXT // 2]} {text[-_MAX_TEXT // 2 :]}"
-        if "\\" in text or "\x1b" in text:
-            text = _ESCAPES.sub(" ", text)
+        if "\\" in text:
+            text = text.replace("\\n", " ").replace("\\t", " ").replace("\\r", " ")
+        if "\x1b" in text:
+            text = _COLOURS.sub(" ", text)
         if len(self) > _MAX_WORDS_CACHED:
             self.clear()
         words = text.encode(errors="replace").translate(_SEPARATORS).split()

@@ -27,7 +27,7 @@ from foldlog import CompactContext, Compactor, LayeredCompaction, Session
 from foldlog.meter import Meter
 
 SIZES = (200, 2_000, 20_000)
-ROUNDS, STEPS, FOLDS = 3, 7, 5
+ROUNDS, STEPS, FOLDS = 3, 11, 5
 NEVER = 10**9
 _SOURCE = "".join(path.read_text("utf-8") for path in sorted(Path(json.__file__).parent.parent.glob("*.py")))
 

@@ -3,8 +3,10 @@
 import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
 from typing import Any, Literal, NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import asdict
 
 from foldlog import jobs
 from foldlog.dialects.envelope import Envelope
@@ -39,8 +41,7 @@ class CompactContext(NamedTuple):
         return cls(request.model, request.system, request.tools, max_output_tokens=request.output_cap)
 
 
-@dataclass(frozen=True)
-class CompactionResult:
+class CompactionResult(Struct, frozen=True):
     start_seq: int
     summary_seq: int
     end_seq: int
@@ -50,8 +51,7 @@ class CompactionResult:
     shadowed_token_count: int
 
 
-@dataclass(frozen=True)
-class CompactionReport:
+class CompactionReport(Struct, frozen=True):
     """What one rewrite did. It holds no message text."""
 
     session_id: str

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Iterable
+from contextlib import suppress
 from itertools import compress, count
 from operator import ne
 from typing import Any
@@ -40,8 +41,8 @@ class View:
         """Whether the history begins with this list. Only messages that differ by `==` are hashed."""
         if len(self.twins) > len(history.messages):
             return False
-        if self.twins == history.messages[: len(self.twins)]:
-            return True
+        with suppress(TypeError):  # lists are ordered by their first unequal items, and messages have no order
+            return self.twins <= history.messages
         for index in compress(count(), map(ne, self.twins, history.messages)):
             if history.digest(index) != self.digests[index]:
                 return False

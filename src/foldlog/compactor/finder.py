@@ -14,7 +14,7 @@ from foldlog.errors import ConflictError
 from foldlog.session import Event, Session
 from foldlog.stores import Store
 from foldlog.stores.journal import StoredJournal
-from foldlog.stores.records import load_event
+from foldlog.stores.records import load_events
 from foldlog.stores.store import Place
 
 MAX_LIVE = 256
@@ -150,5 +150,5 @@ class Finder:
 
 def _rest_of_turn(journal: StoredJournal, seq: int) -> list[Event]:
     """Only if it ends soon: a rewrite far beyond the fork has folded messages that the fork does not have."""
-    events = [load_event(body) for body in journal.bodies("e.seq >= ?", (seq,), seq + _NEAR_EVENTS)]
+    events = load_events(journal.bodies("e.seq >= ?", (seq,), seq + _NEAR_EVENTS))
     return events[: next((index for index, event in enumerate(events) if event.type == "turn/end"), 0)]

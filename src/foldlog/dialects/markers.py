@@ -17,11 +17,13 @@ def marker_of(message: Any) -> Json:
     return {field: message[field] for field in MARKERS if message.get(field)} or inner
 
 
-def unmarked(message: Json) -> Json:
-    bare = {key: value for key, value in message.items() if key not in MARKERS}
-    if isinstance(bare.get("content"), list):
-        bare["content"] = [unmarked(part) if isinstance(part, dict) else part for part in bare["content"]]
-    return bare
+def remove_markers(message: Json) -> None:
+    for field in MARKERS:
+        message.pop(field, None)
+    if isinstance(content := message.get("content"), list):
+        for part in content:
+            if isinstance(part, dict):
+                remove_markers(part)
 
 
 def marked(message: Json, marker: Json, text_part: str) -> Json:

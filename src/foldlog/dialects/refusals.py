@@ -7,16 +7,16 @@ Only the fields that state the error are read, since other fields may echo the c
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Literal
+
+from msgspec import Struct
 
 from foldlog import jsonio
 
 _Kind = Literal["overflow", "signature", "thinking_required"]
 
 
-@dataclass(frozen=True)
-class Refusal:
+class Refusal(Struct, frozen=True):
     kind: _Kind
     window: int | None = None
     input_tokens: int | None = None  # without the completion; from some servers only a lower bound

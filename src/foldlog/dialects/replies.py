@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
+
+from msgspec import Struct
 
 from foldlog import jsonio
 from foldlog.jsonio import Json
@@ -12,15 +13,13 @@ Api = Literal["chat", "anthropic", "responses"]
 Finish = Literal["stop", "length", "tool_call", "refused"]
 
 
-@dataclass(frozen=True)
-class Usage:
+class Usage(Struct, frozen=True):
     input_tokens: int | None = None  # cached ones included
     output_tokens: int | None = None
     cached_tokens: int | None = None
 
 
-@dataclass(frozen=True)
-class Reply:
+class Reply(Struct, frozen=True):
     text: str  # without reasoning
     finish: Finish | None  # None if it never finished
     usage: Usage

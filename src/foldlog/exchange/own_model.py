@@ -2,9 +2,9 @@
 
 from collections.abc import AsyncIterator, Awaitable
 from contextlib import aclosing, asynccontextmanager
-from dataclasses import replace
 
 import httpx2
+from msgspec.structs import replace
 
 from foldlog import jobs
 from foldlog.dialects.continuation import with_breakpoint

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from foldlog.content import Reasoning
-from foldlog.dialects.markers import unmarked
+from foldlog.dialects.markers import remove_markers
 from foldlog.jsonio import Json, plain
 from foldlog.session.surface import Node, Surface
 
@@ -21,7 +21,9 @@ class Slot(NamedTuple):
             message = self.node.dialect.surviving_part(message)
         if self.stripped:
             message = self.node.dialect.without_bound_reasoning(message)
-        return unmarked(plain(message))
+        fresh: Json = plain(message)
+        remove_markers(fresh)
+        return fresh
 
 
 def layout(surface: Surface, strip_before: int, *, needs_thinking: bool) -> Iterator[Slot]:

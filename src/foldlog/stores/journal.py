@@ -10,7 +10,7 @@ from foldlog.jsonio import Json, encode
 from foldlog.session import Event
 from foldlog.stores import lease
 from foldlog.stores.database import LINEAGE, ROOT_LINEAGE, Transaction, batches, placeholders
-from foldlog.stores.records import dump_event, load_event, load_json
+from foldlog.stores.records import dump_event, load_events, load_json
 
 if TYPE_CHECKING:
     from foldlog.stores.store import Store
@@ -45,7 +45,7 @@ class StoredJournal:
             stop = lengths[0][0]
         if stop is not None and start >= stop:
             return []
-        events = [load_event(body) for body in self.bodies("e.seq >= ?", (start,), stop)]
+        events = load_events(self.bodies("e.seq >= ?", (start,), stop))
         if stop is not None and len(events) != stop - start:
             raise ConflictError(f"session {self.id} has lost events between seq {start} and {stop}: deleted or damaged")
         return events
@@ -54,7 +54,7 @@ class StoredJournal:
         # Adding 0 keeps the planner from walking all of the range in place of looking each one up.
         among = "e.seq + 0 < line.stop AND e.seq IN ({})"
         bodies = [body for some in batches(seqs) for body in self._bodies(among.format(placeholders(some)), some)]
-        events = [load_event(body) for body in bodies]
+        events = load_events(bodies)
         if len(events) != len(seqs):
             raise ConflictError(f"session {self.id} has lost events on its surface: deleted or damaged")
         return events

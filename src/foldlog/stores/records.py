@@ -1,12 +1,13 @@
 """Events as the bytes that a store keeps: a JSON array, compressed with Zstandard where that pays."""
 
 import threading
+from collections.abc import Sequence
 from typing import Any
 
 import zstandard
 
 from foldlog.errors import StoreError
-from foldlog.jsonio import decode, encode
+from foldlog.jsonio import Json, decode, encode
 from foldlog.session import Event
 
 _MIN_BYTES = 512
@@ -53,15 +54,16 @@ def unpacked(body: bytes) -> bytes:
         raise StoreError("the store is damaged: an event cannot be unpacked") from None
 
 
-def load_event(body: bytes) -> Event:
+def load_events(bodies: Sequence[bytes]) -> list[Event]:
     try:
-        fields = decode(unpacked(body))
-        if len(fields) == 4:
-            return Event(*fields)
-        type, seq, logged, data, replace, sources = fields
-        return Event(type, seq, logged, data, replace and tuple(replace), tuple(sources))
+        records = decode(b"[%b]" % b",".join(map(unpacked, bodies)))
+        return [Event(*fields) if len(fields) == 4 else _rewrite(*fields) for fields in records]
     except (ValueError, TypeError):
         raise StoreError("the store is damaged: an event cannot be read") from None
+
+
+def _rewrite(type: str, seq: int, logged: float, data: Json, replace: Any, sources: list[int]) -> Event:
+    return Event(type, seq, logged, data, replace and tuple(replace), tuple(sources))
 
 
 def load_json(body: bytes) -> Any:

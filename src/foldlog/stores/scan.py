@@ -9,7 +9,7 @@ from itertools import islice
 from foldlog.content import text_of
 from foldlog.jsonio import encode
 from foldlog.session import Node
-from foldlog.stores.records import load_event, unpacked
+from foldlog.stores.records import load_events, unpacked
 
 _ENOUGH = 5  # matches; beyond that a message is only longer, not more to the point
 _FURTHER_CASES = "iİıςẞµ"  # which `lower` and `upper` do not lead to from the letters that they match
@@ -45,7 +45,7 @@ class Scan:
                 at_most += folded.count(needle)
             if at_most <= to_beat:
                 continue
-            node = Node(load_event(body))
+            node = Node(load_events([body])[0])
             text = text_of(node.reading.blocks)
             matches = len(list(islice(self.pattern.finditer(text), _ENOUGH)))
             if matches > to_beat:

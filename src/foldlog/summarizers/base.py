@@ -1,15 +1,15 @@
 """What a summarizer is given and gives back."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
 from typing import Literal
+
+from msgspec import Struct
 
 from foldlog.content import Reading
 from foldlog.jsonio import Json
 
 
-@dataclass(frozen=True)
-class SummaryRequest:
+class SummaryRequest(Struct, frozen=True):
     prompt: str  # complete in itself: a flat transcript, then the instruction
     max_tokens: int  # the generation cap, reasoning included
     model: str | None = None  # used by a summarizer that was given no model of its own
@@ -20,8 +20,7 @@ class SummaryRequest:
     instruction: str = ""
 
 
-@dataclass(frozen=True)
-class Summary:
+class Summary(Struct, frozen=True):
     text: str  # without reasoning blocks
     finish: Literal["stop", "length", "tool_call", "refused"] = "stop"
     input_tokens: int | None = None  # cached ones included

@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from foldlog import jobs
 from foldlog.content import Reading
@@ -68,8 +70,7 @@ def ask(summarizer: Summarizer, request: SummaryRequest, count: Count, timeout: 
     return replace(summary, text=text)
 
 
-@dataclass
-class Writer:
+class Writer(Struct):
     """Writes one summary. `window` is the summarizer's, in the units of `count`; overflow errors lower it."""
 
     summarizer: Summarizer

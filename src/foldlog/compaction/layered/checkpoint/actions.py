@@ -2,9 +2,10 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass
 from itertools import islice
 from typing import Any, Literal
+
+from msgspec import Struct
 
 from foldlog.compaction.layered.checkpoint.root import Root
 from foldlog.content import ToolCall, ToolResult
@@ -30,8 +31,7 @@ _PREAMBLE = re.compile(r"\A(?:\S*sh -l?c )?(?:cd \S+ && )?")
 Kind = Literal["file", "command", "other"]
 
 
-@dataclass(slots=True)
-class Action:
+class Action(Struct):
     number: int
     tool: str
     detail: str

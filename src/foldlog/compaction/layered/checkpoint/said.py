@@ -12,14 +12,14 @@ _HOLDS_A_REQUEST = re.compile(r"user.(?:query|message|request|input|prompt)|goal
 _SHELL_PROMPT = re.compile(r"(?:[$#]|>>>)\Z")
 _OBSERVATION = re.compile(r"(?:Observation|OBSERVATION):")
 _NUMBERS = re.compile(r"\d+")
-_TERM = re.compile(r"[\u2e80-\ud7ff]{2}|[^\W\d_]+")
 _NOT_PROSE = re.compile(r"[^\w\s,.'’?!，。、？！]|[\d_]")
-_SETS_OR_LIFTS_A_RULE = re.compile(
+# These two are slow to compile, so that is left until they are used.
+_TERM = r"[\u2e80-\ud7ff]{2}|[^\W\d_]+"
+_SETS_OR_LIFTS_A_RULE = (
     r"\b(?:never|always|must|don'?t|do not|only|avoid|remember|from now on|rule|forbid\w*|ban\w{0,3}|prefer"
     r"|no longer|any ?more|you (?:can|may)|allowed|ignore|forget|instead"
     r"|nunca|jamás|siempre|sempre|não|jamais|toujours|niemals|nie|immer|никогда|всегда|нельзя|можно)\b"
-    r"|不要|必须|禁止|永远|始终|记住|可以|必ず|絶対|ないで|절대|항상",
-    re.IGNORECASE,
+    r"|不要|必须|禁止|永远|始终|记住|可以|必ず|絶対|ないで|절대|항상"
 )
 _RULE_BONUS = 0.5
 _RARE = 8  # messages that use a word, for it still to mark a topic
@@ -59,7 +59,7 @@ class Reader:
         if prompt := _shell_prompt(text):
             self._prompts.add(prompt)
         is_opening = not self.has_replied and not (is_paste and source == "attached")
-        return Said(number, text, source, hash(_NUMBERS.sub("", ends)), is_paste, is_opening, self._weigh(ends))
+        return Said(number, text, source, hash(_NUMBERS.sub("", ends)), is_paste, is_opening, self._weigh(ends.lower()))
 
     def is_from_harness(self, text: str) -> bool:
         """Nothing but tagged context, or a tool's output that ends in a prompt which was seen before."""
@@ -70,11 +70,11 @@ class Reader:
 
     def _weigh(self, text: str) -> float:
         """Near 1 if its words are new; more for a rule. What returns to a rule's topic may lift it, so outranks it."""
-        terms = list(dict.fromkeys(_TERM.findall(text.lower())))
+        terms = list(dict.fromkeys(re.findall(_TERM, text)))
         uses = self._uses
         uses.update(terms)
         weight = sum([1 / uses[term] for term in terms]) / (len(terms) + 2)
-        is_rule = bool(_SETS_OR_LIFTS_A_RULE.search(text))
+        is_rule = bool(re.search(_SETS_OR_LIFTS_A_RULE, text))
         weight += is_rule * _RULE_BONUS
         echoed = Counter([self._rules[term] for term in terms if uses[term] <= _RARE and term in self._rules])
         weight = max([weight, *(rule.weight + 0.001 for rule, shared in echoed.items() if 4 * shared >= rule.terms)])

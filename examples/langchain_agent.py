@@ -1,6 +1,6 @@
 """A LangChain agent reads Python's `email` package, several times its budget, and answers a question.
 
-    pip install "foldlog[langchain]" langchain-openai
+    pip install ".[langchain]" langchain-openai  # in a clone of foldlog
     OPENAI_API_KEY=... python examples/langchain_agent.py
 
 OPENAI_BASE_URL and OPENAI_MODEL choose another server or model.

@@ -1,6 +1,6 @@
 """An OpenAI Agents SDK agent reads Python's `email` package, several times its budget, and answers a question.
 
-    pip install "foldlog[openai-agents]"
+    pip install ".[openai-agents]"  # in a clone of foldlog
     OPENAI_API_KEY=... python examples/openai_agents_agent.py
 
 OPENAI_BASE_URL and OPENAI_MODEL choose another server or model.

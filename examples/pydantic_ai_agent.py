@@ -1,6 +1,6 @@
 """A Pydantic AI agent reads Python's `email` package, several times its budget, and answers a question.
 
-    pip install "foldlog[pydantic-ai]" openai
+    pip install ".[pydantic-ai]" openai  # in a clone of foldlog
     OPENAI_API_KEY=... python examples/pydantic_ai_agent.py
 
 OPENAI_BASE_URL and OPENAI_MODEL choose another server or model.

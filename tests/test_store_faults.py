@@ -127,7 +127,7 @@ def test_no_message_holds_the_password(tmp_path, caplog, scheme, password):
 def test_the_missing_extra_is_named(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "psycopg", None)
     monkeypatch.delitem(sys.modules, "foldlog.stores.postgres", raising=False)
-    with pytest.raises(StoreError, match=r"foldlog\[postgres\]"):
+    with pytest.raises(StoreError, match="extra 'postgres'"):
         open_store(f"postgresql:///db?host={tmp_path}")
 
 

@@ -27,7 +27,9 @@ def open_store(location: "str | os.PathLike[str] | None" = None, *, create: bool
         try:
             from foldlog.stores.postgres import Postgres
         except ImportError as error:
-            raise StoreError("a PostgreSQL store needs psycopg: pip install 'foldlog[postgres]'") from error
+            raise StoreError(
+                "a PostgreSQL store needs the extra 'postgres', or: pip install 'psycopg[binary,pool]'"
+            ) from error
         return Store(Postgres(text, create=create))
     if not isinstance(text, str) or not text or _NOT_A_PATH.search(text):
         raise SettingError("store must be the path of a SQLite file, or a URL that begins with postgresql://")

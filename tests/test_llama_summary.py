@@ -1,4 +1,9 @@
-"""Compaction through a real llama.cpp server. It tests the wire, not the quality of a small model's summary."""
+"""Compaction through a real llama.cpp server. It tests the wire, not the quality of a small model's summary.
+
+    llama-server -m SmolLM2-135M-Instruct-q8.gguf --port 8080 -c 2048 -np 1 --jinja \\
+        --temp 0 --repeat-penalty 1.3 --repeat-last-n 256   # or so small a model loops until it is cut off
+    FOLDLOG_TEST_LLAMA_URL=http://127.0.0.1:8080 pytest tests/test_llama_summary.py
+"""
 
 import os
 

@@ -5,14 +5,18 @@
 Transcripts are Chat Completions request bodies, which are added to the inputs of `cli` and `estimate`.
 """
 
+import compileall
 import subprocess
 import sys
 from pathlib import Path
+
+import foldlog
 
 NAMES = ("library", "wrap_latency", "proxy_latency", "proxy_streams", "pause", "plugins", "store", "cli", "estimate")
 TAKE_TRANSCRIPTS = ("cli", "estimate")
 
 if __name__ == "__main__":
+    compileall.compile_dir(Path(foldlog.__file__).parent, quiet=1)  # as the installed peers are
     failed = []
     for name in NAMES:
         print(f"\n== {name}", flush=True)

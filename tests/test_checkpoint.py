@@ -329,3 +329,9 @@ def test_a_harnesss_reminder_is_not_the_users_word_and_overtakes_nothing():
     assert quoted(text) == ["Tidy the reports."]
     assert "in progress when this was written:\n<said n=1>" in text
     assert "<attached n=5><system-reminder>" in text
+
+
+def test_changing_pins_again_and_again_does_not_wear_the_checkpoint_away():
+    compactor, history = Compactor(8000), [TASK, *work("chat", 40)]
+    first, *_, last = (compactor.fit(history, pins=[f"Pin {n % 5}."]) for n in range(11))
+    assert last == first

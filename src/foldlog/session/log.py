@@ -1,9 +1,4 @@
-"""The session: an append-only log, and the state that replaying it gives.
-
-Every event passes through `_apply`, whether it is new, replayed or another worker's, so all three give one surface.
-`_apply` checks before it changes anything. The state is small (the surface, the open turn and step, the compaction
-lock), and is saved beside each rewrite, so a stored session opens without reading what was shadowed.
-"""
+"""The session: an append-only log, written in turns and steps and saved in batches."""
 
 import copy
 import os
@@ -19,27 +14,13 @@ from foldlog.dialects import Dialect, detect, dialect_named
 from foldlog.dialects.identity import canonical, chain_link, chain_root, digest
 from foldlog.errors import ConflictError, InputError, SessionBusyError, SessionError, StoreError
 from foldlog.jsonio import Json, plain
-from foldlog.session.events import STRIP_REASONING, SURFACE_TYPES, Event, Journal, MemoryJournal, type_for
+from foldlog.session.events import SURFACE_TYPES, Event, Journal, MemoryJournal, type_for
 from foldlog.session.layout import Slot, layout
 from foldlog.session.pairing import Pairing
+from foldlog.session.state import State, apply
 from foldlog.session.surface import Node, Surface, restore
 
 INTERRUPTED_RESULT = "Error: the agent stopped before this call returned. It may or may not have taken effect."
-
-
-class State(msgspec.Struct):
-    length: int = 0
-    turns: int = 0
-    steps: int = 0  # in the latest turn
-    in_turn: bool = False
-    in_step: bool = False
-    lock: int | None = None  # the seq of a compact/start that has no end, in the open turn
-    messages: int = 0
-    chain: str = ""
-    last_original: int = -1
-    dialect: str = "chat"
-    strip_before: int = 0
-    usage: dict[str, Any] | None = None  # the data of the latest meter/usage event
 
 
 class Session:
@@ -234,7 +215,7 @@ class Session:
         if self._batch is None:
             with self.batch():
                 return self._commit(event, reading)
-        self._apply(event, reading)
+        apply(self.state, self.surface, event, reading)
         self._batch.append(event)
         if event.is_original:
             self._links.append((bytes.fromhex(event.data["chain"]), event.seq))
@@ -281,7 +262,7 @@ class Session:
         """Apply, and return, what other workers have logged."""
         events = self.journal.read(self.state.length)
         for event in events:
-            self._apply(event)
+            apply(self.state, self.surface, event)
         return events
 
     def _load(self) -> None:
@@ -295,45 +276,6 @@ class Session:
         """All that an open needs in place of the events so far."""
         state = msgspec.structs.asdict(self.state)
         return {"state": state, "surface": self.surface.snapshot(), "generation": self.surface.generation}
-
-    def _apply(self, event: Event, reading: Reading | None = None) -> None:
-        state, kind = self.state, event.type
-        if event.seq != state.length:
-            raise SessionError(f"expected seq {state.length}, found {event.seq}")
-        if state.in_turn == (kind == "turn/start"):
-            raise SessionError("a turn is already open" if state.in_turn else f"{kind} must lie inside a turn")
-        if event.sources and not 0 <= min(event.sources) <= max(event.sources) < event.seq:
-            raise SessionError(f"{kind} may cite only earlier events")
-        if kind in SURFACE_TYPES:
-            self.surface.apply(Node(event, reading))
-            if event.replace is None:
-                state.messages, state.chain = event.data["number"], event.data["chain"]
-                state.last_original, state.dialect = event.seq, event.data["dialect"]
-        elif event.replace is not None:
-            raise SessionError(f"{kind} is log-only and cannot join the surface")
-        elif kind == "turn/start":
-            state.in_turn, state.turns, state.steps = True, state.turns + 1, 0
-        elif kind == "turn/end":
-            if state.in_step:
-                raise SessionError("a turn cannot end inside a step")
-            state.in_turn, state.lock = False, None
-        elif kind == "step/start":
-            if state.in_step:
-                raise SessionError("a step is already open")
-            state.in_step, state.steps = True, state.steps + 1
-        elif kind == "step/end":
-            if not state.in_step:
-                raise SessionError("no step is open")
-            state.in_step = False
-        elif kind == "compact/start":
-            state.lock = event.seq
-        elif kind == "compact/end":
-            state.lock = None
-        elif kind == STRIP_REASONING:
-            state.strip_before = self.surface.generation = event.seq
-        elif kind == "meter/usage":
-            state.usage = event.data
-        state.length += 1
 
 
 def _now() -> float:

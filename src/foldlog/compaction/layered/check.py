@@ -31,7 +31,7 @@ _READ_AHEAD_TOKENS = 30_000  # less is read in a few milliseconds
 def run(now: Situation) -> CompactionResult | None:
     result, ask = None, _new_ask(now)
     if now.has_other_pins:
-        result = rewrite(now, now.ladder().fold_at(1), "pins")
+        result = rewrite(now, now.ladder().rebuild(), "pins")
     budgets = now.budgets
     drafts_ahead = now.backend.background and now.summarizer
     if ask or budgets.load >= min(budgets.threshold, (DRAFT_MARK if drafts_ahead else 1) * budgets.span):

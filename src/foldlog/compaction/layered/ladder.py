@@ -80,6 +80,12 @@ class Ladder:
     def fold_at(self, cut: int) -> Plan:
         return Plan(cut, self._allowance(cut), self._carried(cut), {})
 
+    def rebuild(self) -> Plan:
+        """The checkpoint again where it stands, with its full share if there is room, so that it does not wear away."""
+        plan = self.fold_at(1)
+        spare = max(self._budgets.threshold - self._total(plan), 0)
+        return plan._replace(allowance=min(self._full_checkpoint, plan.allowance + spare))
+
     def plan(self, *, earliest: int = 0, needs_checkpoint: bool = False) -> Plan | None:
         """`earliest` forces a fold at least that far. None means that the request fits, and no rewrite would pay."""
         budgets = self._budgets

@@ -74,3 +74,12 @@ def test_a_kept_step_keeps_its_unknown_fields():
     sent = history_of(agent.ask())
     assert sent[-4:-1] == agent.history[-5:-2]
     assert sent[-1]["x_trace"] == 7
+
+
+def test_a_regenerated_reply_is_not_sent_with_its_thinking_behind_a_later_fold():
+    agent, before = Agent("anthropic", 4000), []
+    while not agent.rewrites:
+        before.append(list(agent.history))
+        agent.work(1, thinking="hm")
+    agent.history = before[-2]
+    assert checkpoint_in(agent.work(2, thinking="another thought").sent[-1])

@@ -61,6 +61,8 @@ def repeat_rewrites(session: Session, events: Sequence[Event]) -> None:
 
     Without this, a client that ends each request with a passing note would lose every checkpoint with that note.
     """
+    if any(event.type == "assistant/message" for event in events):
+        return  # this branch has another reply, whose reasoning was written before those rewrites
     seqs = [node.seq for node in session.surface.nodes]
     rewrites = [(before, event, event.replace) for before, event in pairwise(events) if event.replace]
     # A checkpoint must also leave a tail, or the next message might be the user's second in a row.

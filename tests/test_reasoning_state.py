@@ -80,6 +80,6 @@ def test_a_regenerated_reply_is_not_sent_with_its_thinking_behind_a_later_fold()
     agent, before = Agent("anthropic", 4000), []
     while not agent.rewrites:
         before.append(list(agent.history))
-        agent.work(1, thinking="hm")
+        agent.work(1, 60, thinking="hm")
     agent.history = before[-2]
-    assert checkpoint_in(agent.work(2, thinking="another thought").sent[-1])
+    assert checkpoint_in(agent.work(2, 60, thinking="another thought").sent[-1])

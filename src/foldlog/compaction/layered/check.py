@@ -127,6 +127,7 @@ def _drafted(now: Situation, ladder: Ladder, plan: Plan, ask: Ask | None) -> Pla
         return cut == plan.cut or (cut > 0 and not ask and ladder.serves(cut))
 
     if not drafter.is_busy and not serves(cut_at.get(drafter.story.number, 0)):
+        drafter.pins_read.update(dict.fromkeys(now.pins_shown))
         cuts = filter(serves, cut_at.values())
         joined = drafter.adopt([goal_at(now, now.nodes[0], now.nodes[cut - 1], focus) for cut in cuts])
         if not serves(cut_at.get(drafter.story.number, 0)) and not drafter.is_resting:

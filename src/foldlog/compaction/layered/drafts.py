@@ -49,6 +49,7 @@ class Drafter:
         self._waited_since: float | None = None
         self._failures, self._not_before = 0, 0.0
         self.story = Story()  # the latest finished
+        self.pins_read: dict[str, None] = {}  # those that its summarizer may have seen
         self.problem: str | None = None
 
     @property

@@ -23,7 +23,7 @@ def known_story(now: Situation, drafter: Drafter, nodes: list[Node]) -> Story:
     """The furthest summary that there is of the start of these nodes."""
     stories = [Story(*nodes[0].event.data.get("checkpoint", {}).get("story", ())), drafter.story]
     story = max((story for story in stories if story.number <= nodes[-1].number), key=lambda story: story.number)
-    for pin in pins_in(nodes[0]):
+    for pin in (*pins_in(nodes[0]), *drafter.pins_read):
         if pin not in now.pins:  # the model may have read it, and it is not this caller's
             story = story._replace(text=story.text.replace(pin, ""))
     return story

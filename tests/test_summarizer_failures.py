@@ -226,7 +226,7 @@ def test_a_conversation_does_not_wait_behind_another_that_only_ends_alike(gate):
     waiting.join()
 
 
-def test_a_draft_that_could_read_one_callers_pins_does_not_serve_another():
+def test_a_draft_that_could_read_one_callers_pins_reaches_another_without_them():
     answers, history = ["the gist"], [TASK, *work("chat", 30)]
     compactor = Compactor(8000, summarizer=lambda prompt: answers[-1], summarizer_window=10**6)
     compactor.fit(history, pins=["secret A"])
@@ -234,9 +234,8 @@ def test_a_draft_that_could_read_one_callers_pins_does_not_serve_another():
     history += work("chat", 13, start=30)
     compactor.fit(history, pins=["secret A"])
     finish_drafts()
-    answers.append("a later gist")
     for n in range(43, 53):
         history += work("chat", 1, start=n)
         assert "secret A" not in text_in(compactor.fit(history))
         finish_drafts()
-    assert "a later gist" in text_in(compactor.fit(history))
+    assert "the gist, with \n" in text_in(compactor.fit(history))

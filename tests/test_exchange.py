@@ -1,5 +1,6 @@
 """What `wrap` and the proxy share, driven by the real SDKs against the strict fake provider."""
 
+import copy
 import json
 import logging
 import sqlite3
@@ -12,7 +13,7 @@ from fake_provider import APIS, FakeProvider, Reply
 from sdk_agent import ERRORS, SUMMARY, Agent, door, eventually, script, sdk_client, steps_of, summaries_of
 
 from foldlog import Compactor, open_store, wrap
-from foldlog.dialects.markers import unmarked
+from foldlog.dialects.markers import remove_markers
 
 DOORS = ("wrap", "async wrap", "proxy")
 PAIRS = list(zip(DOORS, APIS, strict=True))
@@ -33,7 +34,10 @@ def roomy(provider):
 
 
 def bare(request):
-    return [unmarked(message) for message in request.messages]
+    messages = copy.deepcopy(request.messages)
+    for message in messages:
+        remove_markers(message)
+    return messages
 
 
 def long_agent(api, steps, client, run, **options):

@@ -81,11 +81,10 @@ def sessions_table(folder: Path, postgres: str | None) -> None:
         for name, path in (("foldlog", ours[size]), ("SQLiteSession", theirs[size])):
             rows[f"file / content: {name}", size] = path.stat().st_size / (size * MESSAGE_BYTES)
 
-    def reopen(size: int, *, check: bool):
+    def reopen(size: int):
         store = open_store(ours[size])
         session = store.session("bench")
-        if check:
-            LayeredCompaction(window=WINDOW).before_step(session, CONTEXT)
+        LayeredCompaction(window=WINDOW).before_step(session, CONTEXT)
         assert session.messages()
         return store
 
@@ -96,11 +95,10 @@ def sessions_table(folder: Path, postgres: str | None) -> None:
 
     for size in SIZES:
         contenders = {
-            ("reopen, ms: foldlog", size): lambda size=size: reopen(size, check=False),
-            ("reopen, ms: foldlog, counting tokens", size): lambda size=size: reopen(size, check=True),
+            ("reopen, ms: foldlog", size): lambda size=size: reopen(size),
             ("reopen, ms: SQLiteSession", size): lambda size=size: reopen_peer(size),
         }
-        rows |= medians(contenders, 41)
+        rows |= medians(contenders, max(41, 200_000 // size))  # a short run needs many rounds to be steady
 
     pair, steps, opened = [message(1), message(2)], {}, []
 

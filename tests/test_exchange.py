@@ -35,8 +35,7 @@ def roomy(provider):
 
 def bare(request):
     messages = copy.deepcopy(request.messages)
-    for message in messages:
-        remove_markers(message)
+    remove_markers(messages)
     return messages
 
 

@@ -161,7 +161,7 @@ def test_deleting_any_session_of_a_tree_leaves_the_others_whole(store):
         assert damage(store) == []
         for each in left.values():
             assert Compactor(WINDOW, store=store).fit(each) == requests[str(each)]
-        kept = b"".join(unpacked(body) for (body,) in store.database.run("SELECT body FROM foldlog_events"))
+        kept = b"".join(unpacked(body for (body,) in store.database.run("SELECT body FROM foldlog_events")))
         pattern = r"<t\d> message \d+:"
         assert set(re.findall(pattern, kept.decode())) == set(re.findall(pattern, str(left)))
     assert [rows(store, table) for table in ("events", "snapshots", "chains", "sessions")] == [0] * 4

@@ -148,7 +148,7 @@ def _print_table(sessions: list[SessionInfo]) -> None:
 
 def _label(node: Node) -> str:
     if node.is_checkpoint:
-        return f"#{node.first.data['number']}-{node.number} checkpoint"
+        return f"#{node.first_number}-{node.number} checkpoint"
     return f"#{node.number} {node.reading.role}{', shortened' if node.event.replace else ''}"
 
 

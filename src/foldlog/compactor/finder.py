@@ -131,7 +131,8 @@ class Finder:
 
     @staticmethod
     def _goes_on_with(place: Place, seq: int, message_digest: bytes) -> bool:
-        before, after = (bytes.fromhex(event.data["chain"]) for event in place.journal.pick([place.seq, seq]))
+        events = place.journal.pick([place.seq, seq])
+        before, after = (bytes.fromhex(events[at].data["chain"]) for at in (place.seq, seq))
         return chain_link(before, message_digest) == after
 
     def _resume(self, place: Place, root: bytes, view: View) -> Conversation:

@@ -17,13 +17,14 @@ def marker_of(message: Any) -> Json:
     return {field: message[field] for field in MARKERS if message.get(field)} or inner
 
 
-def remove_markers(message: Json) -> None:
-    for field in MARKERS:
-        message.pop(field, None)
-    if isinstance(content := message.get("content"), list):
-        for part in content:
-            if isinstance(part, dict):
-                remove_markers(part)
+def remove_markers(messages: list[Any]) -> None:
+    for message in messages:
+        if type(message) is dict:
+            for field in MARKERS:
+                if field in message:
+                    del message[field]
+            if type(content := message.get("content")) is list:
+                remove_markers(content)
 
 
 def marked(message: Json, marker: Json, text_part: str) -> Json:

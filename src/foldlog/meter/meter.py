@@ -2,8 +2,11 @@
 
 import threading
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 from weakref import WeakKeyDictionary
+
+from msgspec import Struct
+from msgspec.structs import astuple, replace
 
 from foldlog.content import Block, Media, Reading, Reasoning, ToolCall, ToolResult
 from foldlog.dialects.base import as_text
@@ -19,12 +22,13 @@ MESSAGE_TOKENS = 4
 CALL_TOKENS = 10
 RESULT_TOKENS = 4
 SEALED_CHARACTERS_PER_TOKEN = 6  # base64 of encrypted reasoning text
+SAVED_SIZES = "sizes-1"  # in a snapshot; take a new name whenever the estimate changes
 
 
-class Size(NamedTuple):
+class Size(Struct, frozen=True, gc=False):
     tokens: int
-    media_bytes: int
-    doubtful: int  # the part of `tokens` that a provider may count far lower, or not at all: reasoning and media
+    media_bytes: int = 0
+    doubtful: int = 0  # the part of `tokens` that a provider may count far lower, or not at all: reasoning and media
 
 
 class Meter:
@@ -56,9 +60,14 @@ class Meter:
 
     def tally(self, session: Session) -> "Tally":
         """Costs only what is new since the last call for this session."""
+        surface = session.surface
         with self._lock:
-            tally = self._tallies.get(session.surface) or self._tallies.setdefault(session.surface, Tally(self))
-        tally.update(session.surface)
+            tally = self._tallies.get(surface)
+            if tally is None:
+                tally = self._tallies[surface] = Tally(self)
+                if not self._is_exact:  # the next process may be given another function
+                    tally.resume(surface)
+        tally.update(surface)
         return tally
 
     def calibration(self, session: Session, model: str | None) -> Calibration:
@@ -94,12 +103,28 @@ class Tally:
             self.media_bytes += size.media_bytes
             self.doubtful += size.doubtful
 
+    def resume(self, surface: Surface) -> None:
+        """Begin from the sizes in the snapshot that this surface was opened from, and put them in the next."""
+        surface.derivers[SAVED_SIZES] = self._saved
+        generation, *columns = surface.derived.get(SAVED_SIZES, (None,))
+        if generation == surface.generation and columns:
+            self._generation, self.sizes = generation, list(map(Size, *columns))
+            self.tokens, self.media_bytes, self.doubtful = astuple(Size(*map(sum, columns)))
+            self._known = dict(zip([node.seq for node in surface.nodes], self.sizes, strict=False))
+
+    def _saved(self, surface: Surface) -> list[Any]:
+        """The generation, then a column for each field of the sizes. Text alone needs only the first."""
+        self.update(surface)
+        columns = list(zip(*map(astuple, self.sizes), strict=True))
+        return [surface.generation, *(columns if self.media_bytes or self.doubtful else columns[:1])]
+
     def size(self, node: Node) -> Size:
         size = self._known.get(node.seq)
         if size is None:
             size = self._meter.size(node.reading)
             if node.carried:
-                size = size._replace(tokens=size.tokens + sum(self.size(kept).tokens for kept in node.carried))
+                carried = sum(self.size(kept).tokens for kept in node.carried)
+                size = replace(size, tokens=size.tokens + carried)
             self._known[node.seq] = size
         return size
 

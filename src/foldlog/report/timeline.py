@@ -111,7 +111,7 @@ class Timeline:
         self._lay_out()
         rewrite, new = self.rewrites[-1], self._items.of(Slot(node))
         if node.is_checkpoint:
-            rewrite.checkpoint, rewrite.shadowed, rewrite.span = new, old, (node.first.data["number"], node.number)
+            rewrite.checkpoint, rewrite.shadowed, rewrite.span = new, old, (node.first_number, node.number)
             story = event.data["checkpoint"].get("story")  # a backend that records none always has a summarizer
             rewrite.is_summarized = story is None or story[1] == node.number
         else:

@@ -1,7 +1,7 @@
 """Events, and the journal that keeps them."""
 
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from msgspec import Struct
 
@@ -14,7 +14,7 @@ CHECKPOINT_OPENING, CHECKPOINT_CLOSING = "<foldlog-checkpoint>", "</foldlog-chec
 STRIP_REASONING = "compact/strip-reasoning"
 
 
-class Event(Struct, frozen=True, omit_defaults=True):
+class Event(Struct, frozen=True, gc=False, array_like=True):
     """A surface event appends, unless it has `replace`. Its data holds the `message` as it came and its `dialect`.
 
     One that appends is an *original*, and also holds its `number`, from 1, and its `chain` hash.
@@ -39,20 +39,30 @@ def type_for(reading: Reading) -> str:
     return {"user": "user/message", "assistant": "assistant/message", "tool": "tool/result"}[reading.role]
 
 
+class Snapshot(NamedTuple):
+    """Lets a later open skip the events so far."""
+
+    body: Json
+    # The seq of the latest rewrite before these events. Its snapshot stays, for forks; this one replaces later ones.
+    rewrite: int | None = None
+
+
 class Journal(Protocol):
     """Where one session's events are kept."""
 
     def read(self, start: int, stop: int | None = None) -> list[Event]: ...
 
-    def pick(self, seqs: Sequence[int]) -> list[Event]: ...
+    def pick(self, seqs: Sequence[int]) -> dict[int, Event]:
+        """By seq: the events at these seqs, which are in rising order, and perhaps some between them."""
 
-    def write(self, events: Sequence[Event], snapshot: Json | None, links: Sequence[tuple[bytes, int]]) -> None:
+    def write(self, events: Sequence[Event], snapshot: Snapshot | None, links: Sequence[tuple[bytes, int]]) -> None:
         """All or nothing; raises `ConflictError` unless the first seq is the next one.
 
-        `snapshot` lets a later open skip the events so far. `links` are chain hashes to index, each with its seq.
+        `links` are chain hashes to index, each with its seq.
         """
 
-    def snapshot(self) -> Json | None: ...
+    def latest(self) -> tuple[int, Json | None]:
+        """The length of the log, and the body of its latest snapshot."""
 
     def hold(self, *, wait: bool) -> bool:
         """Claim the open turn for this process. False while a live one has it."""
@@ -67,14 +77,14 @@ class MemoryJournal:
     def read(self, start: int, stop: int | None = None) -> list[Event]:
         return self._events[start:stop]
 
-    def pick(self, seqs: Sequence[int]) -> list[Event]:
-        return [self._events[seq] for seq in seqs]
+    def pick(self, seqs: Sequence[int]) -> dict[int, Event]:
+        return {seq: self._events[seq] for seq in seqs}
 
-    def write(self, events: Sequence[Event], snapshot: Json | None, links: Sequence[tuple[bytes, int]]) -> None:
+    def write(self, events: Sequence[Event], snapshot: Snapshot | None, links: Sequence[tuple[bytes, int]]) -> None:
         self._events += events
 
-    def snapshot(self) -> Json | None:
-        return None
+    def latest(self) -> tuple[int, Json | None]:
+        return len(self._events), None
 
     def hold(self, *, wait: bool) -> bool:
         return True

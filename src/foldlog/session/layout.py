@@ -1,29 +1,35 @@
 """The surface in the order in which it is sent."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator
+
+import msgspec
 
 from foldlog.content import Reasoning
 from foldlog.dialects.markers import remove_markers
-from foldlog.jsonio import Json, plain
+from foldlog.jsonio import Json
 from foldlog.session.surface import Node, Surface
 
 
-class Slot(NamedTuple):
+class Slot(msgspec.Struct, frozen=True, gc=False):
     node: Node
     carried: bool = False  # shadowed, and sent all the same
     stripped: bool = False  # its reasoning was written under a prefix that is gone
 
     def from_log(self) -> Json:
-        """A fresh copy, without the cache markers that the message had when it was logged."""
-        message = self.node.message
-        if self.carried:
-            message = self.node.dialect.surviving_part(message)
-        if self.stripped:
-            message = self.node.dialect.without_bound_reasoning(message)
-        fresh: Json = plain(message)
-        remove_markers(fresh)
-        return fresh
+        return from_log([self])[0]
+
+
+def from_log(slots: Iterable[Slot]) -> list[Json]:
+    """Fresh copies, without the cache markers that the messages had when they were logged."""
+    shown = [_edited(slot) if slot.carried or slot.stripped else slot.node.event.data["message"] for slot in slots]
+    fresh: list[Json] = msgspec.to_builtins(shown)
+    remove_markers(fresh)
+    return fresh
+
+
+def _edited(slot: Slot) -> Json:
+    dialect, message = slot.node.dialect, slot.node.message
+    return dialect.surviving_part(message) if slot.carried else dialect.without_bound_reasoning(message)
 
 
 def layout(surface: Surface, strip_before: int, *, needs_thinking: bool) -> Iterator[Slot]:
@@ -38,9 +44,14 @@ def layout(surface: Surface, strip_before: int, *, needs_thinking: bool) -> Iter
                 yield Slot(kept, carried=True)
             else:
                 waiting.append(Slot(kept, carried=True))
-        logged = node.seq if node.is_checkpoint else node.last.seq
         if node.event.replace and not needs_thinking:
             strip_before = max(strip_before, node.seq)
-        stale = logged < strip_before and any(isinstance(block, Reasoning) for block in node.reading.blocks)
-        yield Slot(node, stripped=stale and node.dialect.without_bound_reasoning(node.message) != node.message)
+        is_stale = node.last.seq < strip_before and not node.is_checkpoint
+        yield Slot(node, False, is_stale and _has_bound_reasoning(node))
     yield from waiting
+
+
+def _has_bound_reasoning(node: Node) -> bool:
+    message = node.message
+    differs = node.dialect.without_bound_reasoning(message) != message
+    return differs and any(isinstance(block, Reasoning) for block in node.reading.blocks)

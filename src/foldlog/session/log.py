@@ -7,18 +7,17 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
-import msgspec
-
 from foldlog.content import Reading
 from foldlog.dialects import Dialect, detect, dialect_named
 from foldlog.dialects.identity import canonical, chain_link, chain_root, digest
 from foldlog.errors import ConflictError, InputError, SessionBusyError, SessionError, StoreError
 from foldlog.jsonio import Json, plain
-from foldlog.session.events import SURFACE_TYPES, Event, Journal, MemoryJournal, type_for
-from foldlog.session.layout import Slot, layout
+from foldlog.session import snapshots
+from foldlog.session.events import SURFACE_TYPES, Event, Journal, MemoryJournal, Snapshot, type_for
+from foldlog.session.layout import Slot, from_log, layout
 from foldlog.session.pairing import Pairing
 from foldlog.session.state import State, apply
-from foldlog.session.surface import Node, Surface, restore
+from foldlog.session.surface import Node, Surface
 
 INTERRUPTED_RESULT = "Error: the agent stopped before this call returned. It may or may not have taken effect."
 
@@ -29,13 +28,17 @@ class Session:
     def __init__(self, id: str | None = None, *, journal: Journal | None = None, root: bytes | None = None) -> None:
         self.id = id or os.urandom(8).hex()
         self.journal = journal or MemoryJournal()
-        self._root = root or chain_root(f"session:{self.id}")
+        self._root = root
         self._batch: list[Event] | None = None
         self._links: list[tuple[bytes, int]] = []
         self._on_commit: list[Callable[[], None]] = []
         self._opened_here = False
-        self.state, self.surface = State(), Surface([])
-        self._load()
+        length, snapshot = self.journal.latest()
+        self.state, self.surface = (
+            snapshots.restore(snapshot, self.journal.pick) if snapshot else (State(), Surface([]))
+        )
+        self._snapshot_length = self.state.length
+        self.catch_up(length)
 
     @classmethod
     def replay(cls, events: Sequence[Event], id: str | None = None) -> "Session":
@@ -60,10 +63,10 @@ class Session:
         for node in nodes:
             if node.last.seq <= after:
                 continue
-            if node.first.seq == node.last.seq:
+            if node.count == 1:
                 found.append(node if node.last is node.event else Node(node.last))
             else:
-                events = self.read(max(node.first.seq, after + 1), node.last.seq + 1)
+                events = self.read(max(node.first_seq, after + 1), node.last.seq + 1)
                 found += [Node(event) for event in events if event.is_original]
         return found
 
@@ -72,7 +75,7 @@ class Session:
 
     def messages(self, *, needs_thinking: bool = False) -> list[Json]:
         """What to send now. Pass `needs_thinking` under Anthropic's `thinking.type: "enabled"`."""
-        return [slot.from_log() for slot in self.slots(needs_thinking=needs_thinking)]
+        return from_log(self.slots(needs_thinking=needs_thinking))
 
     # Turns and steps
 
@@ -205,7 +208,7 @@ class Session:
         data["dialect"] = data.get("dialect") or detect([message]) or self.state.dialect
         reading = dialect_named(data["dialect"]).read(message)
         if replace is None:
-            previous = bytes.fromhex(self.state.chain) or self._root
+            previous = bytes.fromhex(self.state.chain) or self._root or chain_root(f"session:{self.id}")
             data["number"] = self.state.messages + 1
             data["chain"] = chain_link(previous, message_digest or digest(canonical(message))).hex()
         event = Event(type or type_for(reading), self.state.length, _now(), data, replace, tuple(sources))
@@ -233,8 +236,7 @@ class Session:
         try:
             yield
             if events:
-                rewritten = self.surface.generation != generation
-                self.journal.write(events, self.snapshot() if rewritten else None, self._links)
+                self._save(events, generation)
         except BaseException as error:
             if events:
                 self.state, self.surface = state, Surface(nodes[:count], generation)
@@ -245,6 +247,15 @@ class Session:
             on_commit, self._batch, self._links, self._on_commit = self._on_commit, None, [], []
         for callback in on_commit:
             callback()
+
+    def _save(self, events: list[Event], generation_before: int) -> None:
+        state, surface = self.state, self.surface
+        is_due = not state.in_turn and snapshots.is_due(surface, state.length - self._snapshot_length)
+        if is_due or surface.generation != generation_before:
+            self.journal.write(events, Snapshot(snapshots.take(state, surface), generation_before), self._links)
+            self._snapshot_length = state.length
+        else:
+            self.journal.write(events, None, self._links)
 
     def link(self, chain: bytes, seq: int) -> None:
         """Within a batch: let this chain hash lead to the original at `seq`."""
@@ -258,24 +269,12 @@ class Session:
 
     # Replay
 
-    def catch_up(self) -> list[Event]:
+    def catch_up(self, stop: int | None = None) -> list[Event]:
         """Apply, and return, what other workers have logged."""
-        events = self.journal.read(self.state.length)
+        events = self.journal.read(self.state.length, stop)
         for event in events:
             apply(self.state, self.surface, event)
         return events
-
-    def _load(self) -> None:
-        snapshot = self.journal.snapshot()
-        if snapshot:
-            self.state = msgspec.convert(snapshot["state"], State)
-            self.surface = Surface(restore(snapshot["surface"], self.journal.pick), snapshot["generation"])
-        self.catch_up()
-
-    def snapshot(self) -> Json:
-        """All that an open needs in place of the events so far."""
-        state = msgspec.structs.asdict(self.state)
-        return {"state": state, "surface": self.surface.snapshot(), "generation": self.surface.generation}
 
 
 def _now() -> float:

@@ -2,7 +2,7 @@
 
 Every event passes through `apply`, whether it is new, replayed or another worker's, so all three give one surface.
 `apply` checks before it changes anything. The state is small (the surface, the open turn and step, the compaction
-lock), and is saved beside each rewrite, so a stored session opens without reading what was shadowed.
+lock), and is saved beside each rewrite and some turns, so a stored session opens without reading what was shadowed.
 """
 
 from typing import Any
@@ -15,7 +15,9 @@ from foldlog.session.events import STRIP_REASONING, SURFACE_TYPES, Event
 from foldlog.session.surface import Node, Surface
 
 
-class State(msgspec.Struct):
+class State(msgspec.Struct, omit_defaults=True):
+    """A snapshot leaves the defaults out, so they are part of the store format."""
+
     length: int = 0
     turns: int = 0
     steps: int = 0  # in the latest turn

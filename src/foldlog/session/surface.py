@@ -11,15 +11,15 @@ from foldlog.session.events import Event
 
 
 class Node:
-    """One message. `first` and `last` are the originals it stands for: itself, unless it replaced something."""
+    """One message. It stands for `count` originals, from `first_seq` to `last`: itself, unless it replaced some."""
 
-    __slots__ = ("_reading", "carried", "event", "first", "last", "seq")
+    __slots__ = ("_reading", "carried", "count", "event", "first_seq", "last", "seq")
 
     def __init__(self, event: Event, reading: Reading | None = None) -> None:
-        self.event = event
-        self.seq = event.seq
+        self.event = self.last = event
+        self.seq = self.first_seq = event.seq
         self._reading = reading
-        self.first = self.last = event
+        self.count = 1
         self.carried: tuple[Node, ...] = ()  # shadowed context that is still sent, beside this node
 
     @property
@@ -44,6 +44,10 @@ class Node:
         return number
 
     @property
+    def first_number(self) -> int:
+        return self.number - self.count + 1
+
+    @property
     def recall_id(self) -> str:
         """Opens the history up to and including this node."""
         chain: str = self.last.data["chain"]
@@ -55,9 +59,12 @@ class Node:
 
 
 class Surface(Sequence[Node]):
-    def __init__(self, nodes: list[Node], generation: int = -1) -> None:
+    def __init__(self, nodes: list[Node], generation: int = -1, derived: Json | None = None) -> None:
         self.nodes = nodes  # grows in place; a rewrite makes a new list, so the old one can be rolled back to
         self.generation = generation  # the seq of the latest rewrite: what was derived under another one is stale
+        # What others have worked out from these nodes. It is saved with a snapshot, to spare the next open that work.
+        self.derived: Json = derived or {}
+        self.derivers: dict[str, Callable[[Surface], Any]] = {}  # asked at each snapshot, for the entry of that name
 
     def __len__(self) -> int:
         return len(self.nodes)
@@ -82,34 +89,9 @@ class Surface(Sequence[Node]):
             return
         low, high = self.span(*node.event.replace)
         shadowed = self.nodes[low:high]
-        node.first, node.last = shadowed[0].first, shadowed[-1].last
+        node.first_seq, node.last = shadowed[0].first_seq, shadowed[-1].last
+        node.count = sum(old.count for old in shadowed)
         carried = set(node.event.data.get("carried", ()))
         node.carried = tuple(kept for old in shadowed for kept in (*old.carried, old) if kept.seq in carried)
         self.nodes = [*self.nodes[:low], node, *self.nodes[high:]]
         self.generation = node.seq
-
-    def snapshot(self) -> list[Any]:
-        return [_describe(node) for node in self.nodes]
-
-
-def restore(snapshot: list[Any], pick: Callable[[list[int]], list[Event]]) -> list[Node]:
-    events = {event.seq: event for event in pick(sorted(set(_seqs_in(snapshot))))}
-
-    def build(entry: Any) -> Node:
-        if isinstance(entry, int):
-            return Node(events[entry])
-        node = Node(events[entry[0]])
-        node.first, node.last, node.carried = events[entry[1]], events[entry[2]], tuple(map(build, entry[3]))
-        return node
-
-    return list(map(build, snapshot))
-
-
-def _describe(node: Node) -> Any:
-    if node.event.replace is None:
-        return node.seq
-    return [node.seq, node.first.seq, node.last.seq, list(map(_describe, node.carried))]
-
-
-def _seqs_in(entries: list[Any]) -> list[int]:
-    return [seq for entry in entries for seq in ([entry] if isinstance(entry, int) else _seqs_in(entry))]

@@ -8,10 +8,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import msgspec
+from msgspec.structs import astuple
 
 from foldlog.errors import FoldlogError, InputError, SessionError, SettingError
-from foldlog.jsonio import MAX_DEPTH, decode, encode, plain
-from foldlog.session import Event
+from foldlog.jsonio import MAX_DEPTH, Json, decode, encode, plain
+from foldlog.session import snapshots
+from foldlog.session.events import Event, Snapshot
 from foldlog.stores.audit import replay_checked
 from foldlog.stores.store import SessionInfo, Store
 
@@ -30,6 +32,15 @@ class _Header(msgspec.Struct, omit_defaults=True):
     shared: int = 0
 
 
+class _EventLine(msgspec.Struct, omit_defaults=True):
+    type: str
+    seq: int
+    time: float
+    data: Json
+    replace: tuple[int, int] | None = None
+    sources: tuple[int, ...] = ()
+
+
 class _Links(msgspec.Struct):
     links: list[tuple[str, int]]
 
@@ -42,7 +53,7 @@ def export_sessions(store: Store, sessions: Sequence[SessionInfo]) -> Iterator[b
         yield encode(_Header(ARCHIVE_VERSION, info.id, info.events, parent, shared)) + b"\n"
         for start in range(shared, info.events, _EVENTS_AT_ONCE):
             for event in journal.read(start, min(start + _EVENTS_AT_ONCE, info.events)):
-                yield encode(event) + b"\n"
+                yield encode(_EventLine(*astuple(event))) + b"\n"
         links = [(chain.hex(), seq) for chain, seq in journal.links(inherited=not shared) if seq < info.events]
         yield encode(_Links(links)) + b"\n"
         exported.add(info.id)
@@ -64,7 +75,9 @@ def import_sessions(store: Store, text: Iterable[str]) -> Iterator[tuple[str, in
             )
         if not 0 <= header.shared < header.events or (header.parent is None) != (header.shared == 0):
             raise InputError(f"line {number}: the header's counts of events cannot be right")
-        events = [_next(lines, Event, f"event {seq}") for seq in range(header.shared, header.events)]
+        events = [
+            Event(*astuple(_next(lines, _EventLine, f"event {seq}"))) for seq in range(header.shared, header.events)
+        ]
         links = _next(lines, _Links, "the links that end a session").links
         try:
             yield header.session, _save(store, header, events, links)
@@ -83,7 +96,7 @@ def _next(lines: Lines, kind: type[T], what: str) -> T:
 def _parse(number: int, line: str, kind: type[T], what: str) -> T:
     try:
         value: Any = decode(line)
-        if kind is Event and isinstance(value, dict):
+        if kind is _EventLine and isinstance(value, dict):
             plain(value.get("data"), MAX_DEPTH + 1)  # refuses what is nested too deeply to have been logged
         return msgspec.convert(value, kind)
     except (ValueError, msgspec.ValidationError) as error:
@@ -99,7 +112,7 @@ def _save(store: Store, header: _Header, own: list[Event], links: list[tuple[str
         if len(inherited) < header.shared:
             raise SessionError("the session that it forks from is neither before it nor in the store")
     events = inherited + own
-    snapshot = replay_checked(events).snapshot()
+    replayed = replay_checked(events)
     chains = _checked_links(events, links) | {
         bytes.fromhex(event.data["chain"]): event.seq for event in own if event.is_original
     }
@@ -109,7 +122,7 @@ def _save(store: Store, header: _Header, own: list[Event], links: list[tuple[str
     if journal.key is None and inherited:
         journal, stored = store.fork(parent, header.shared, header.session), inherited
     if new := events[len(stored) :]:
-        journal.write(new, snapshot, list(chains.items()))
+        journal.write(new, Snapshot(snapshots.take(replayed.state, replayed.surface)), list(chains.items()))
     return len(new)
 
 

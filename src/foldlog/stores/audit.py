@@ -7,6 +7,7 @@ from foldlog.dialects.identity import canonical, chain_link, digest
 from foldlog.errors import FoldlogError, SessionError
 from foldlog.session import Event, Node, Session
 from foldlog.session.events import SURFACE_TYPES
+from foldlog.session.snapshots import outline
 from foldlog.stores.journal import StoredJournal
 from foldlog.stores.store import Store
 
@@ -74,12 +75,16 @@ def _check_compaction(session: Session, summary: Event, rest: Sequence[Event]) -
         raise SessionError("a summary that names other messages than its checkpoint shadows")
 
 
+def _essence(session: Session) -> object:
+    return session.state, session.surface.generation, outline(session.surface)
+
+
 def _check_stored(journal: StoredJournal) -> Iterator[str]:
     """Yields what a crash left behind."""
     was_held = journal.is_held()
     opened = Session(journal.id, journal=journal)
     events = opened.events
-    if replay_checked(events).snapshot() != opened.snapshot():
+    if _essence(replay_checked(events)) != _essence(opened):
         raise SessionError("its snapshot differs from its log")
     links = {chain.hex() for chain, _ in journal.links(inherited=True)}
     if lost := next((event for event in events if event.is_original and event.data["chain"] not in links), None):

@@ -12,7 +12,8 @@ BUSY_SECONDS = 10.0  # how long to wait for a lock or a connection
 
 # A fork owns its events from `base` on; the earlier ones are its parent's. `key` is never reused, so a worker that
 # still holds a deleted session cannot write into a new one with the same id. Sessions may hold the same chain hash,
-# each in a row of its own, so deleting one takes nothing from another.
+# each in a row of its own, so deleting one takes nothing from another. An event's `number` is an original's own; for
+# a replacement it is 0, or NULL as for the rest.
 SCHEMA = """
 CREATE TABLE foldlog_format (version INTEGER NOT NULL);
 CREATE TABLE foldlog_sessions (
@@ -39,10 +40,6 @@ WITH RECURSIVE line (key, parent, base, stop) AS (
     UNION ALL
     SELECT s.key, s.parent, s.base, CASE WHEN line.base < line.stop THEN line.base ELSE line.stop END
     FROM line JOIN foldlog_sessions s ON s.key = line.parent)
-"""
-# The same for a session that is no fork, which it never becomes. Compiling the recursion is a tenth of an open.
-ROOT_LINEAGE = """
-WITH line (key, stop) AS (SELECT key, CASE WHEN length < ? THEN length ELSE ? END FROM foldlog_sessions WHERE key = ?)
 """
 
 

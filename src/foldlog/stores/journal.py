@@ -2,21 +2,24 @@
 
 import time
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from foldlog import jobs
 from foldlog.errors import ConflictError
 from foldlog.jsonio import Json, encode
-from foldlog.session import Event
+from foldlog.session.events import Event, Snapshot
 from foldlog.stores import lease
-from foldlog.stores.database import LINEAGE, ROOT_LINEAGE, Transaction, batches, placeholders
+from foldlog.stores.database import LINEAGE, Transaction, batches, placeholders
 from foldlog.stores.records import dump_event, load_events, load_json
 
 if TYPE_CHECKING:
     from foldlog.stores.store import Store
 
+LATEST = "length, (SELECT body FROM foldlog_snapshots WHERE session = key ORDER BY seq DESC LIMIT 1)"
 _END = 1 << 62
 _SCAN_EVENTS = 2000
+_NEAR_EVENTS = 16  # reading through this many costs less than looking one up
 
 
 class StoredJournal:
@@ -31,18 +34,20 @@ class StoredJournal:
         base: int = 0,
         *,
         is_root: bool = False,
+        latest: Sequence[Any] = (),
     ) -> None:
         self.store, self.id, self.key = store, id, key
         self._database, self._parent, self._base = store.database, parent, base
-        self._lineage = ROOT_LINEAGE if is_root else LINEAGE
-        self._turn = lease.Lease(store.database, f"turn:{id}", id)
+        self._is_root = is_root  # known to be no fork, which it then never becomes
+        self._latest = latest  # its `LATEST` columns, if the query that found it read them
+
+    @cached_property
+    def _turn(self) -> lease.Lease:
+        return lease.Lease(self._database, f"turn:{self.id}", self.id)
 
     def read(self, start: int, stop: int | None = None) -> list[Event]:
         if self.key is not None and stop is None:
-            lengths = self._database.run("SELECT length FROM foldlog_sessions WHERE key = ?", (self.key,))
-            if not lengths:
-                raise ConflictError(f"session {self.id} was deleted")
-            stop = lengths[0][0]
+            stop = self._own("length")[0]
         if stop is not None and start >= stop:
             return []
         events = load_events(self.bodies("e.seq >= ?", (start,), stop))
@@ -50,22 +55,23 @@ class StoredJournal:
             raise ConflictError(f"session {self.id} has lost events between seq {start} and {stop}: deleted or damaged")
         return events
 
-    def pick(self, seqs: Sequence[int]) -> list[Event]:
-        # Adding 0 keeps the planner from walking all of the range in place of looking each one up.
-        among = "e.seq + 0 < line.stop AND e.seq IN ({})"
-        bodies = [body for some in batches(seqs) for body in self._bodies(among.format(placeholders(some)), some)]
-        events = load_events(bodies)
-        if len(events) != len(seqs):
-            raise ConflictError(f"session {self.id} has lost events on its surface: deleted or damaged")
-        return events
+    def pick(self, seqs: Sequence[int]) -> dict[int, Event]:
+        close = len(seqs) - 1  # a surface ends in a run of messages, with only markers between them
+        while close > 0 and seqs[close] - seqs[close - 1] <= _NEAR_EVENTS:
+            close -= 1
+        run = self.bodies("e.seq >= ? AND e.number >= 0", (seqs[close],), seqs[-1] + 1) if seqs else []
+        found = {event.seq: event for event in load_events(run)}
+        for some in batches([seq for seq in seqs if seq not in found]):
+            # Adding 0 keeps the planner from walking all of the range in place of looking each one up.
+            bodies = self._select("events", f"e.seq IN ({placeholders(some)}) AND e.seq + 0", some)
+            if len(bodies) != len(some):
+                raise ConflictError(f"session {self.id} has lost events on its surface: deleted or damaged")
+            found |= zip(some, load_events(bodies), strict=True)
+        return found
 
     def bodies(self, condition: str, parameters: Sequence[Any] = (), stop: int | None = None) -> list[bytes]:
         """Encoded events in order, inherited ones included."""
-        return self._bodies(f"e.seq < line.stop AND {condition}", parameters, stop)
-
-    def _bodies(self, condition: str, parameters: Sequence[Any], stop: int | None = None) -> list[bytes]:
-        rows = self._in_lineage(f"SELECT e.seq, e.body FROM {self._rows('events', condition)}", parameters, stop)
-        return [body for _, body in sorted(rows)]
+        return self._select("events", f"{condition} AND e.seq", parameters, stop)
 
     def originals_backwards(self, start: int, stop: int) -> Iterator[bytes]:
         """Encoded, and fetched a few at a time: memory stays small, and writers get their turn."""
@@ -86,10 +92,32 @@ class StoredJournal:
         rows = self._in_lineage(f"SELECT e.seq, e.hash FROM {links}", (inherited, self.key))
         return [(chain, seq) for seq, chain in sorted(set(rows))]
 
-    def snapshot(self) -> Json | None:
-        latest = f"SELECT e.session, e.seq FROM {self._rows('snapshots', 'e.seq < line.stop')} ORDER BY 2 DESC LIMIT 1"
-        rows = self._in_lineage(f"SELECT body FROM foldlog_snapshots WHERE (session, seq) = ({latest})")
-        return load_json(rows[0][0]) if rows else None
+    def latest(self) -> tuple[int, Json | None]:
+        length, body = self._base, None
+        if self.key is not None:
+            length, body = self._latest or self._own(LATEST)
+        if body is None and not self._is_root:
+            body = next(iter(self._select("snapshots", "e.seq", (), length, "DESC LIMIT 1")), None)
+        return length, None if body is None else load_json(body)
+
+    def _own(self, columns: str) -> tuple[Any, ...]:
+        rows = self._database.run(f"SELECT {columns} FROM foldlog_sessions WHERE key = ?", (self.key,))
+        if not rows:
+            raise ConflictError(f"session {self.id} was deleted")
+        return rows[0]
+
+    def _select(
+        self, table: str, below_stop: str, parameters: Sequence[Any] = (), stop: int | None = None, order: str = ""
+    ) -> list[bytes]:
+        """Bodies by seq. `below_stop` is a condition that ends with the term which must lie below the stop."""
+        if self._is_root:  # compiling the recursion would be a tenth of an open
+            source = f"foldlog_{table} e WHERE {below_stop} < ? AND e.session = ?"
+            parameters = (*parameters, _END if stop is None else stop, self.key)
+            rows = self._database.run(f"SELECT e.body FROM {source} ORDER BY e.seq {order}", parameters)
+        else:
+            source = self._rows(table, f"{below_stop} < line.stop")
+            rows = self._in_lineage(f"SELECT e.body FROM {source} ORDER BY e.seq {order}", parameters, stop)
+        return [body for (body,) in rows]
 
     def _rows(self, table: str, condition: str) -> str:
         return self._database.per_session.format(table=f"foldlog_{table}", condition=condition)
@@ -98,10 +126,10 @@ class StoredJournal:
         key, limit = self.key, _END if stop is None else stop
         if key is None:
             key, limit = self._parent, min(limit, self._base)
-        return [] if key is None else self._database.run(self._lineage + sql, (limit, limit, key, *parameters))
+        return [] if key is None else self._database.run(LINEAGE + sql, (limit, limit, key, *parameters))
 
-    def write(self, events: Sequence[Event], snapshot: Json | None, links: Sequence[tuple[bytes, int]]) -> None:
-        rows = [(event.seq, event.data["number"] if event.is_original else None, dump_event(event)) for event in events]
+    def write(self, events: Sequence[Event], snapshot: Snapshot | None, links: Sequence[tuple[bytes, int]]) -> None:
+        rows = [(event.seq, _number(event), dump_event(event)) for event in events]
         last = events[-1].seq
         with self._database.transaction() as transaction:
             key = self._claim(transaction, events[0], events[-1])
@@ -113,7 +141,12 @@ class StoredJournal:
                     [(chain, key, seq) for chain, seq in links],
                 )
             if snapshot:
-                transaction.run("INSERT INTO foldlog_snapshots VALUES (?, ?, ?)", (key, last, encode(snapshot)))
+                transaction.run(
+                    "DELETE FROM foldlog_snapshots WHERE session = ?"
+                    " AND seq > (SELECT min(seq) FROM foldlog_snapshots WHERE session = ? AND seq >= ?)",
+                    (key, key, snapshot.rewrite),
+                )
+                transaction.run("INSERT INTO foldlog_snapshots VALUES (?, ?, ?)", (key, last, encode(snapshot.body)))
         self.key = key
         self.store.wrote(sum(len(body) for _, _, body in rows), self.id)
 
@@ -162,3 +195,7 @@ class StoredJournal:
 
     def release(self) -> None:
         self._turn.release()
+
+
+def _number(event: Event) -> int | None:
+    return event.data["number"] if event.is_original else 0 if event.replace else None

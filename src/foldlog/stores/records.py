@@ -1,15 +1,18 @@
 """Events as the bytes that a store keeps: a JSON array, compressed with Zstandard where that pays."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
+import msgspec
 import zstandard
 
 from foldlog.errors import StoreError
 from foldlog.jsonio import Json, decode, encode
 from foldlog.session import Event
 
+_PLAIN = ord("[")  # the first byte of a record that is not compressed
 _MIN_BYTES = 512
 _WORTHWHILE = 0.85  # of its size
 # What most records hold, for them to refer to. It is part of the store format: one changed byte makes a new format.
@@ -36,6 +39,7 @@ class _Codecs(threading.local):
 
 
 _codecs = _Codecs()
+_decode_events = msgspec.json.Decoder(list[Event]).decode
 
 
 def dump_event(event: Event) -> bytes:
@@ -47,22 +51,26 @@ def dump_event(event: Event) -> bytes:
     return packed if len(packed) < _WORTHWHILE * len(body) else body
 
 
-def unpacked(body: bytes) -> bytes:
+def unpacked(bodies: Iterable[bytes]) -> Iterator[bytes]:
+    unpack = _codecs.unpack
     try:
-        return body if body[:1] == b"[" else _codecs.unpack(body)
-    except (zstandard.ZstdError, MemoryError, TypeError):
+        for body in bodies:
+            yield body if body[0] == _PLAIN else unpack(body)
+    except (zstandard.ZstdError, MemoryError, TypeError, IndexError):
         raise StoreError("the store is damaged: an event cannot be unpacked") from None
 
 
 def load_events(bodies: Sequence[bytes]) -> list[Event]:
+    records = b"[%b]" % b",".join(unpacked(bodies))
+    with suppress(msgspec.DecodeError, UnicodeError, RecursionError):  # `decode` takes more, such as lone surrogates
+        return _decode_events(records)
     try:
-        records = decode(b"[%b]" % b",".join(map(unpacked, bodies)))
-        return [Event(*fields) if len(fields) == 4 else _rewrite(*fields) for fields in records]
+        return [_event(*fields) for fields in decode(records)]
     except (ValueError, TypeError):
         raise StoreError("the store is damaged: an event cannot be read") from None
 
 
-def _rewrite(type: str, seq: int, logged: float, data: Json, replace: Any, sources: list[int]) -> Event:
+def _event(type: str, seq: int, logged: float, data: Json, replace: Any = None, sources: Any = ()) -> Event:
     return Event(type, seq, logged, data, replace and tuple(replace), tuple(sources))
 
 

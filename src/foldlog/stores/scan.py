@@ -39,7 +39,7 @@ class Scan:
         """Those with the most matches, each with its text. Of equals, the one given first."""
         best: list[tuple[int, Node, str]] = []
         to_beat = 0
-        for body in map(unpacked, bodies):
+        for body in unpacked(bodies):
             folded, at_most = self._folded(body), 0
             for needle in self._needles:
                 at_most += folded.count(needle)

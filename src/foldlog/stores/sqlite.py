@@ -56,11 +56,16 @@ class SQLite:
         return self._connection
 
     def _prepare(self, *, create: bool) -> None:
-        if not self._has_tables():
-            if not create:
-                raise StoreError(f"{self.name}: there is no store here")
-            self._create_tables()
-        check_format(self, self.name)
+        try:
+            check_format(self, self.name)
+        except StoreError as error:
+            if getattr(error.__cause__, "sqlite_errorcode", 0) != sqlite3.SQLITE_ERROR:  # as for a missing table
+                raise
+            if not self._has_tables():
+                if not create:
+                    raise StoreError(f"{self.name}: there is no store here") from None
+                self._create_tables()
+            check_format(self, self.name)
         self.run(f"PRAGMA synchronous = {'NORMAL' if self.is_shared else 'OFF'}")
         self.run(f"PRAGMA secure_delete = {'ON' if self.is_shared else 'OFF'}")
 

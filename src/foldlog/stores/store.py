@@ -8,7 +8,7 @@ from foldlog.errors import ConflictError, SettingError, StoreError
 from foldlog.jsonio import Json, encode
 from foldlog.session import Event, Session
 from foldlog.stores.database import Database, batches, placeholders
-from foldlog.stores.journal import StoredJournal
+from foldlog.stores.journal import LATEST, StoredJournal
 from foldlog.stores.lease import Lease
 from foldlog.stores.records import load_json
 from foldlog.stores.removal import remove_orphaned_drafts, remove_session, remove_stale
@@ -33,7 +33,7 @@ class Place(NamedTuple):
     seq: int
 
     def original(self) -> Event:
-        return self.journal.pick([self.seq])[0]
+        return self.journal.pick([self.seq])[self.seq]
 
 
 class Store:
@@ -61,9 +61,9 @@ class Store:
         return session
 
     def journal(self, id: str) -> StoredJournal:
-        rows = self.database.run("SELECT key, base FROM foldlog_sessions WHERE id = ?", (_checked(id),))
-        key, base = rows[0] if rows else (None, None)
-        return StoredJournal(self, id, key, is_root=base == 0)
+        rows = self.database.run(f"SELECT key, base, {LATEST} FROM foldlog_sessions WHERE id = ?", (_checked(id),))
+        key, base, *latest = rows[0] if rows else (None, None)
+        return StoredJournal(self, id, key, is_root=base == 0, latest=latest)
 
     def key_of(self, id: str) -> int | None:
         return self.journal(id).key
@@ -123,15 +123,15 @@ class Store:
         """
         for some in reversed(batches(chains)):
             rows = self.database.run(
-                "SELECT c.hash, s.id, s.key, c.seq FROM foldlog_chains c JOIN foldlog_sessions s ON s.key = c.session"
-                f" WHERE c.hash IN ({placeholders(some)}) ORDER BY s.key",
+                "SELECT c.hash, s.id, s.key, s.base, c.seq FROM foldlog_chains c"
+                f" JOIN foldlog_sessions s ON s.key = c.session WHERE c.hash IN ({placeholders(some)}) ORDER BY s.key",
                 some,
             )
             if rows:
                 found = {chain: row for chain, *row in rows}
                 chain = next(chain for chain in reversed(some) if chain in found)
-                id, key, seq = found[chain]
-                return chains.index(chain), Place(StoredJournal(self, id, key), seq)
+                id, key, base, seq = found[chain]
+                return chains.index(chain), Place(StoredJournal(self, id, key, is_root=base == 0), seq)
         return None
 
     def next_original(self, place: Place) -> int | None:

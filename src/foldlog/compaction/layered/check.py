@@ -23,6 +23,7 @@ from foldlog.compaction.tool import Ask, latest_ask
 from foldlog.compaction.transaction import RANGE_CHANGED, region, require_free, survivors
 from foldlog.errors import CompactionError
 
+_SCANNED = "scanned"  # the last seq searched for a call of the compact tool
 _MIN_FORCED_ALLOWANCE = 480
 _READ_AHEAD_MARK = 0.3  # of the span: many conversations end before a fold is near
 _READ_AHEAD_TOKENS = 30_000  # less is read in a few milliseconds
@@ -70,10 +71,11 @@ def _read_ahead(now: Situation) -> None:
 
 
 def _new_ask(now: Situation) -> Ask | None:
-    ask = latest_ask(now.nodes, max(now.memo.scanned, now.checkpoint.seq if now.checkpoint else -1))
+    derived = now.session.surface.derived
+    ask = latest_ask(now.nodes, max(derived.get(_SCANNED, -1), now.checkpoint.seq if now.checkpoint else -1))
     if ask and (cut := now.ladder().step_of(ask.position)) and now.nodes[cut - 1].number > now.folded:
         return ask
-    now.memo.scanned = now.session.state.last_original
+    derived[_SCANNED] = now.session.state.last_original
     return None
 
 

@@ -59,7 +59,7 @@ def _fold(now: Situation, plan: Plan, head: list[Node], story: Story, *, summary
 
 def _ledger(now: Situation, head: list[Node]) -> Ledger:
     """Of exactly the originals that these nodes stand for."""
-    ledger, first = now.memo.ledger, head[0].first.data["number"]
+    ledger, first = now.memo.ledger, head[0].first_number
     if first > 1:
         ledger = Ledger(first)
     elif ledger.number > head[-1].number:

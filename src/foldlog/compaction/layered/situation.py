@@ -1,6 +1,7 @@
 """One conversation at one pre-step check: its settings, its surface and how full it is."""
 
 import time
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from foldlog.compaction.layered.budgets import measure
@@ -22,9 +23,12 @@ class Memo:
     """What is kept between the checks of one conversation. All of it can be made again from the log."""
 
     def __init__(self, session: Session) -> None:
-        self.ledger, self.drafter = Ledger(), Drafter(session)
-        self.scanned = -1  # the last seq searched for a call of the compact tool
+        self.drafter = Drafter(session)
         self.load_read = 0.0  # the load at which the ledger last read ahead
+
+    @cached_property
+    def ledger(self) -> Ledger:
+        return Ledger()
 
 
 class Situation:

@@ -15,7 +15,7 @@ _WORDS_PER_TOKEN = 0.6
 
 def goal_at(now: Situation, first: Node, last: Node, focus: str | None) -> Goal:
     """Its key covers all that the summarizer is told."""
-    told = [first.first.data["number"], last.recall_id, now.pins, now.backend.instructions, focus]
+    told = [first.first_number, last.recall_id, now.pins, now.backend.instructions, focus]
     return Goal(digest(encode(told)).hex(), last.number, last.last.seq)
 
 

@@ -1,0 +1,65 @@
+"""What an open needs in place of the events so far: the state, the seqs on the surface, and what was derived."""
+
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+
+from foldlog.errors import StoreError
+from foldlog.jsonio import Json
+from foldlog.session.events import Event
+from foldlog.session.state import State
+from foldlog.session.surface import Node, Surface
+
+_MIN_EVENTS = 16
+
+
+def is_due(surface: Surface, events_since: int) -> bool:
+    """Between rewrites. One costs as much as the surface is long, so it waits for events in proportion."""
+    return events_since >= max(_MIN_EVENTS, len(surface.nodes) // 4)
+
+
+def take(state: State, surface: Surface) -> Json:
+    derived = surface.derived | {name: derive(surface) for name, derive in surface.derivers.items()}
+    return {"state": state, "surface": outline(surface), "generation": surface.generation, "derived": derived}
+
+
+def restore(body: Json, pick: Callable[[list[int]], dict[int, Event]]) -> tuple[State, Surface]:
+    try:
+        nodes = _build(body["surface"], pick(sorted(_seqs_in(body["surface"]))))
+        return msgspec.convert(body["state"], State), Surface(nodes, body["generation"], body.get("derived"))
+    except (LookupError, TypeError, ValueError, msgspec.ValidationError):
+        raise StoreError("the store is damaged: a snapshot is misshapen") from None
+
+
+def outline(surface: Surface) -> list[Any]:
+    """An original is its seq. A replacement also has the seqs of its first and last originals, and what it carries."""
+    return list(map(_describe, surface.nodes))
+
+
+def _describe(node: Node) -> Any:
+    if node.event.replace is None:
+        return node.seq
+    return [node.seq, node.first_seq, node.last.seq, list(map(_describe, node.carried))]
+
+
+def _seqs_in(entries: list[Any]) -> set[int]:
+    seqs = {entry for entry in entries if type(entry) is int}
+    for seq, _, last, carried in [entry for entry in entries if type(entry) is not int]:
+        seqs |= {seq, last, *_seqs_in(carried)}
+    return seqs
+
+
+def _build(entries: list[Any], events: dict[int, Event]) -> list[Node]:
+    nodes: list[Node] = []
+    for entry in entries:
+        if type(entry) is int:
+            nodes.append(Node(events[entry]))
+            continue
+        seq, first, last, carried = entry
+        node = Node(events[seq])
+        node.first_seq, node.last, node.carried = first, events[last], tuple(_build(carried, events))
+        if first != last:
+            node.count = node.number - (nodes[-1].number if nodes else 0)
+        nodes.append(node)
+    return nodes

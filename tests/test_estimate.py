@@ -72,6 +72,22 @@ def test_no_kind_is_much_overcounted(kind):
     assert estimate_text(TEXTS[kind]) <= (1.15 if kind in ENGLISH_AND_CODE else 1.4) * O200K[kind]
 
 
+@pytest.mark.parametrize(
+    ("kind", "misread_as", "o200k"),
+    [
+        ("English", "utf-16-le", 389),
+        ("Chinese", "gbk", 314),
+        ("Chinese", "shift_jis", 375),
+        ("Japanese", "shift_jis", 387),
+        ("Korean", "cp949", 263),
+        ("Russian", "gbk", 383),
+        ("Japanese", "cp1251", 482),
+    ],
+)
+def test_garbled_text_is_not_undercounted(kind, misread_as, o200k):
+    assert 0.9 <= estimate_text(TEXTS[kind].encode().decode(misread_as, "replace")) / o200k <= 1.3
+
+
 def test_single_names_are_about_unbiased():
     assert sum(map(estimate_text, NAMES)) == pytest.approx(sum(NAMES.values()), rel=0.12)
 

@@ -83,13 +83,13 @@ def test_saved_sizes_are_named_after_the_estimate():
     """If this fails the estimate has changed: give SAVED_SIZES a new name, so that the old sizes are not used."""
     messages = [*map(user, (ENGLISH_AND_CODE | OTHERS).values()), *turn(2)]
     sizes = [Meter().size(dialect_named("chat").read(message)).tokens for message in messages]
-    assert (SAVED_SIZES, zlib.crc32(json.dumps(sizes).encode())) == ("sizes-1", 0)
+    assert (SAVED_SIZES, zlib.crc32(json.dumps(sizes).encode())) == ("sizes-1", 2322373785)
 
 
 def test_a_call_of_the_compact_tool_is_obeyed_after_reopening(store):
     session = filled(store, range(9))
     with session.turn():
-        for message in [user("Go on."), *work("chat", 9, start=900), *step("chat", "c", "ok", name="compact")]:
+        for message in [user("Go on."), *work("chat", 9, start=900), *step("chat", "c", "ok", "compact", focus="x")]:
             session.add(message)
     reopened = store.session("s")
     with reopened.turn():

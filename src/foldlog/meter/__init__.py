@@ -1,7 +1,7 @@
 """Token counts and windows.
 
-`text` and `media` estimate content; `meter` adds it up over a request; `calibration` corrects the sum by what the
-provider reports; `models` and `windows` say how much fits.
+`text`, `rare` and `media` estimate content; `meter` adds it up over a request; `calibration` corrects the sum by what
+the provider reports; `models` and `windows` say how much fits.
 """
 
 from foldlog.meter.calibration import Calibration

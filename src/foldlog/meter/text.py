@@ -2,13 +2,14 @@
 
 A text costs the sum of fitted weights: one for each byte, one for each pair of neighbouring byte classes (which is
 where tokens begin), and one for each character's Unicode page. Every pass over the text runs in C.
-After a change to `features` or the classes, run benchmarks/estimate_fit.py.
+After a change to `features` or the classes, run benchmarks/estimate_fit.py. `rare` adds what garbled text costs.
 """
 
 import re
 import sys
 from zlib import adler32
 
+from foldlog.meter.rare import rare_tokens
 from foldlog.meter.text_weights import BYTE_WEIGHTS, LONG_NUMBER_WEIGHT, PAGE_WEIGHTS, PAIR_WEIGHTS
 
 UNIT = 64  # weights are in 64ths of a token
@@ -55,6 +56,7 @@ def estimate_text(text: str) -> int:
     if pages:
         weights += pages.translate(PAGE_WEIGHTS)
         extra_tokens += sum(data.count(lead) * extra for page, lead, extra in _COSTLY_SCRIPTS if page in pages) // UNIT
+        extra_tokens += rare_tokens(text, pages)
     total = UNIT // 2 + pairs.count(LONG_NUMBER) * LONG_NUMBER_WEIGHT
     total += _sum(weights, 256)
     return extra_tokens + max(total // UNIT, _least(pairs) if len(pairs) > _LONG else 1)

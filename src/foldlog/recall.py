@@ -132,8 +132,9 @@ class Recall:
             journal, seq = found[1]
             if which is None:
                 return journal.originals_backwards(0, seq + 1)
-            column, value = ("seq", seq) if which == "last" else ("number", which)
-            return journal.bodies(f"e.{column} = ?", (value,), seq + 1)
+            if which == "last":
+                return journal.bodies(seq, seq + 1)
+            return journal.bodies(0, seq + 1, "AND e.number = ?", (which,))
         raise RecallError(f"nothing is stored under id {id}")
 
 

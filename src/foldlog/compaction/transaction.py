@@ -13,7 +13,6 @@ A backend that summarizes first opens a batch around all of it, and then never h
 
 from collections.abc import Sequence
 from contextlib import suppress
-from itertools import pairwise
 from types import TracebackType
 from typing import Self
 
@@ -22,7 +21,7 @@ from foldlog.dialects import dialect_named
 from foldlog.dialects.identity import canonical
 from foldlog.errors import CompactionError, FoldlogError, SessionError
 from foldlog.jsonio import Json
-from foldlog.session import Event, Node, Session
+from foldlog.session import Node, Session
 from foldlog.session.pairing import Pairing
 
 RANGE_CHANGED = "the range changed while the summary was being written"
@@ -54,30 +53,6 @@ def survivors(nodes: Sequence[Node]) -> list[Node]:
     found = [kept for node in nodes for kept in (*node.carried, node) if kept.reading.survives]
     latest = {canonical(node.message): node for node in found}
     return sorted(latest.values(), key=lambda node: node.number)
-
-
-def repeat_rewrites(session: Session, events: Sequence[Event]) -> None:
-    """Log again the rewrites of another branch's turn, if all of them touch only what this branch shares with it.
-
-    Without this, a client that ends each request with a passing note would lose every checkpoint with that note.
-    """
-    if any(event.type == "assistant/message" for event in events):
-        return  # this branch has another reply, whose reasoning was written before those rewrites
-    seqs = [node.seq for node in session.surface.nodes]
-    rewrites = [(before, event, event.replace) for before, event in pairwise(events) if event.replace]
-    # A checkpoint must also leave a tail, or the next message might be the user's second in a row.
-    if not all({*ends} <= {*(seqs[:-1] if "checkpoint" in event.data else seqs)} for _, event, ends in rewrites):
-        return
-    for before, event, ends in rewrites:
-        low, high = session.surface.span(*ends)
-        nodes = session.surface.nodes[low:high]
-        if "checkpoint" not in event.data:
-            session.append(event.type, event.data, replace=event.replace, sources=event.sources)
-            continue
-        carried = [node for node in survivors(nodes) if node.seq in event.data["carried"]]
-        summary, tokens = before.data["summary"][0]["text"], before.data["shadowed_token_count"]
-        with Transaction(session, nodes) as transaction:
-            transaction.commit(summary, Node(event).reading.words, tokens, carried, event.data["checkpoint"])
 
 
 class Transaction:

@@ -6,17 +6,16 @@ from typing import TYPE_CHECKING, Any, TypedDict
 from foldlog.compaction import CompactContext
 from foldlog.compaction.layered.budgets import MIN_LIMIT
 from foldlog.compaction.layered.situation import pins_in
-from foldlog.compaction.transaction import repeat_rewrites
 from foldlog.compactor.conversation import Conversation, View
 from foldlog.compactor.feedback import Feedback
 from foldlog.compactor.history import History
+from foldlog.compactor.left_behind import take_over
 from foldlog.dialects import dialect_named
 from foldlog.dialects.envelope import Envelope
 from foldlog.dialects.refusals import Refusal
 from foldlog.errors import InputError, WindowTooSmallError
 from foldlog.jsonio import Json, plain
 from foldlog.session.events import STRIP_REASONING
-from foldlog.stores.journal import StoredJournal
 from foldlog.summarizers import SummarizerLike, as_summarizer
 
 if TYPE_CHECKING:
@@ -54,8 +53,7 @@ class Call:
 
     def observe(self, tokens: int) -> None:
         """Usage for anything but the latest request is stale. The reply may have been appended to it already."""
-        journal = self._session.journal
-        is_latest = isinstance(journal, StoredJournal) and journal.key is not None and self._holds_latest()
+        is_latest = self._conversation.key is not None and self._holds_latest()
         if is_latest and all(self._role(index) == "assistant" for index in self._new):
             with self._session.atomic_turn():
                 self._feedback().usage(tokens)
@@ -101,8 +99,11 @@ class Call:
         with session.atomic_turn():
             left_behind, conversation.left_behind = conversation.left_behind, []
             if left_behind:
-                repeat_rewrites(session, left_behind)
+                take_over(session, left_behind)
+            mark = conversation.mark
             for index in self._new:
+                if index == self._new[-1]:
+                    mark = session.mark()
                 try:
                     session.add_known(history.json(index), self._dialect, history.digest(index))
                 except InputError as error:
@@ -113,6 +114,7 @@ class Call:
                 rendered, needs_thinking=self._envelope.needs_thinking, link=session.surface.generation != generation
             )
         conversation.advance(self._view, history, returned)
+        conversation.mark = mark
         conversation.sent = self._envelope.with_history(rendered)
         return conversation.sent
 

@@ -1,5 +1,6 @@
 """A live conversation: its session, the lists by which a caller may name it, and the request that it renders to."""
 
+import copy
 import threading
 from collections.abc import Iterable
 from contextlib import suppress
@@ -13,6 +14,8 @@ from foldlog.dialects.markers import marked, marker_of
 from foldlog.jsonio import plain
 from foldlog.session import Event, Session
 from foldlog.session.layout import Slot
+from foldlog.session.log import Mark
+from foldlog.stores.journal import StoredJournal
 
 
 class View:
@@ -37,6 +40,12 @@ class View:
             self.size += history.size(index)
         return self
 
+    def without_last(self) -> "View":
+        view = copy.copy(self)
+        view.twins, view.digests = self.twins[:-1], self.digests[:-1]
+        view.size -= History(self.twins[-1:]).size(0)
+        return view
+
     def opens(self, history: History) -> bool:
         """Whether the history begins with this list. Only messages that differ by `==` are hashed."""
         if len(self.twins) > len(history.messages):
@@ -55,26 +64,43 @@ class Conversation:
         self.session, self.root = session, root
         self.views: list[View] = []
         self.lock = threading.Lock()
-        self.left_behind: list[Event] = []  # in a new fork: the rest of the turn in which it left its parent
+        self.left_behind: list[list[Event]] = []  # in a new fork: the turns in which its parent went another way
+        self.mark: Mark | None = None  # the session just before its last message
         self.sent: object = None  # the very request that was last returned
         self._layout: tuple[object, list[Slot], int] | None = None
+
+    @property
+    def key(self) -> int | None:
+        """Its session's, in the store. None until it has logged something."""
+        journal = self.session.journal
+        return journal.key if isinstance(journal, StoredJournal) else None
 
     def catch_up(self) -> None:
         added = History([event.data["message"] for event in self.session.catch_up() if event.is_original])
         for view in self.views:
             view.extend(added, range(len(added.messages)))
 
-    def view_of(self, history: History, sent: object) -> tuple[View, int] | None:
-        """The view that the history begins with, and its length when it was compared. Needs no lock.
+    def view_of(self, history: History, sent: object, length: int) -> View | None:
+        """The view of that length which the history begins with. Needs no lock.
 
         If `sent` is the request that was last returned, its messages need no second look.
         """
+        is_sent = sent is not None and sent is self.sent and length == len(history.messages)
         for view in self.views:
-            length = len(view)
-            is_sent = sent is not None and sent is self.sent and length == len(history.messages)
-            if (is_sent and self.is_current(view)) or view.opens(history):
-                return view, length
+            if len(view) == length and ((is_sent and self.is_current(view)) or view.opens(history)):
+                return view
         return None
+
+    def before_last(self, history: History, length: int) -> tuple[View, Mark] | None:
+        """The view and the session as they were before the last message, if the history begins with that view."""
+        mark, state, surface = self.mark, self.session.state, self.session.surface
+        if not mark or mark.state.length != state.last_original or mark.surface.family is not surface.family:
+            return None
+        # What is kept for the family must know nothing of that message: a fold reads it, and so does a `compact` call.
+        if surface[-1].is_checkpoint or surface[-1].reading.role == "assistant":
+            return None
+        views = [view for view in self.views if len(view) == length + 1 and view.rendered < state.messages]
+        return next(((view, mark) for view in map(View.without_last, views) if view.opens(history)), None)
 
     def is_current(self, view: View) -> bool:
         """Whether a caller who holds this list holds the latest request, or all that it is made from."""

@@ -3,25 +3,25 @@
 import os
 import threading
 from collections import OrderedDict
+from contextlib import ExitStack
 from itertools import accumulate
 from typing import NamedTuple
 
 from foldlog import jobs
 from foldlog.compactor.conversation import Conversation, View
 from foldlog.compactor.history import History
+from foldlog.compactor.left_behind import left_behind
 from foldlog.dialects.identity import chain_link, digest
 from foldlog.errors import ConflictError
 from foldlog.session import Event, Session
 from foldlog.stores import Store
 from foldlog.stores.journal import StoredJournal
-from foldlog.stores.records import load_events
 from foldlog.stores.store import Place
 
 MAX_LIVE = 256
 MAX_LIVE_BYTES = 256 << 20
-_NEAR_EVENTS = 200
 
-Head = tuple[bytes, int, bytes]  # the chain's root, a view's length and its last digest
+Head = tuple[bytes, int, bytes]  # the chain's root, a view's length and its last digest; also without its last message
 
 
 class _Live(NamedTuple):
@@ -45,21 +45,28 @@ class Finder:
         for length in range(len(history.messages), 0, -1):
             for conversation in tuple(self._by_head.get((root, length, history.digest(length - 1)), ())):
                 # Matched before it is locked, so that nobody waits on a conversation that only ends alike.
-                if match := conversation.view_of(history, sent):
-                    view, matched = match
+                if view := conversation.view_of(history, sent, length):
                     if self._enter(conversation):
-                        if view in conversation.views and len(view) == matched:
+                        if view in conversation.views and len(view) == length:
                             return conversation, view
                         self.release(conversation)
-                        if conversation.view_of(history, None):  # it went on meanwhile, the same way
+                        if any(
+                            each.opens(history) for each in conversation.views
+                        ):  # it went on meanwhile, the same way
                             return self.find(history, root, None, unique=unique)
+                elif not unique and (earlier := self._go_back(conversation, history, length)):
+                    return conversation, earlier
         return self._open(history, root, unique)
 
     def release(self, conversation: Conversation, *, keep: bool = True) -> None:
-        journal, id = conversation.session.journal, conversation.session.id
-        heads = {(conversation.root, len(view), view.digests[-1]) for view in conversation.views if len(view)}
+        id = conversation.session.id
+        heads = {
+            (conversation.root, length, view.digests[length - 1])
+            for view in conversation.views
+            for length in range(max(len(view) - 1, 1), len(view) + 1)
+        }
         with self._lock:
-            if keep and heads and isinstance(journal, StoredJournal) and journal.key is not None:
+            if keep and heads and conversation.key is not None:
                 self._forget(id)
                 live = self._live[id] = _Live(conversation, heads, sum(view.size for view in conversation.views))
                 self._size += live.size
@@ -93,26 +100,58 @@ class Finder:
             raise
         return True
 
+    def _go_back(self, conversation: Conversation, history: History, length: int) -> View | None:
+        """Fork a live conversation in memory, for a history that has another message in the place of its last.
+
+        The fork is the one that `_open` would make. A client that ends each request with a passing note needs it
+        at every step.
+        """
+        if length == len(history.messages) or not conversation.lock.acquire(blocking=False):
+            return None
+        with ExitStack() as unless_forked:
+            unless_forked.callback(conversation.lock.release)
+            earlier = conversation.before_last(history, length)
+            if earlier is None:
+                return None
+            view, mark = earlier
+            chain, following = bytes.fromhex(mark.state.chain), history.digest(length)
+            index, place = self._store.locate([chain, chain_link(chain, following)]) or (0, None)
+            if index or not place or place.journal.key != conversation.key:  # the store knows better
+                return None
+            id, journal, conversation.left_behind = self._fork(place, mark.state.length, [following], unique=False)
+            with self._lock:
+                self._forget(conversation.session.id)
+            conversation.session.become_fork(mark, id, journal)
+            conversation.views, conversation.mark, conversation.sent = [view], None, None
+            unless_forked.pop_all()
+            return view
+
     def _open(self, history: History, root: bytes, unique: bool) -> tuple[Conversation, View]:
         digests = [history.digest(index) for index in range(len(history.messages))]
         place, known, view = self._locate(digests, root)
         view.extend(history, range(known))
-        store, origin = self._store, root
+        following = digests[known : known + 1]
+        turns: list[list[Event]] = []
         if place:
-            fork_at = store.next_original(place)
+            fork_at = self._store.next_original(place)
             if fork_at is None:
                 return self._resume(place, root, view), view
-            if known < len(digests) and self._goes_on_with(place, fork_at, digests[known]):
+            if following and self._goes_on_with(place, fork_at, following[0]):
                 raise ConflictError(f"session {place.journal.id} went on while it was being opened")
-            origin = f"{place.journal.id} {fork_at}".encode()
-        id = (os.urandom(8) if unique else digest(origin + b"".join(digests[known : known + 1]))[:8]).hex()
-        journal = store.fork(place.journal, fork_at or 0, id) if place else StoredJournal(store, id, None)
+            id, journal, turns = self._fork(place, fork_at, following, unique=unique)
+        else:
+            id = _new_id(root, following, unique=unique)
+            journal = StoredJournal(self._store, id, None)
         conversation = Conversation(Session(id, journal=journal, root=root), root)
-        conversation.views.append(view)
-        if place and fork_at and known < len(digests):
-            conversation.left_behind = _rest_of_turn(place.journal, fork_at)
+        conversation.views, conversation.left_behind = [view], turns
         conversation.lock.acquire()
         return conversation, view
+
+    def _fork(
+        self, place: Place, seq: int, following: list[bytes], *, unique: bool
+    ) -> tuple[str, StoredJournal, list[list[Event]]]:
+        id = _new_id(f"{place.journal.id} {seq}".encode(), following, unique=unique)
+        return id, self._store.fork(place.journal, seq, id), left_behind(place.journal, seq) if following else []
 
     def _locate(self, digests: list[bytes], root: bytes) -> tuple[Place | None, int, View]:
         """The last original that the store knows, and how many messages lead up to it.
@@ -142,14 +181,12 @@ class Finder:
         else:
             conversation = Conversation(Session(place.journal.id, journal=place.journal, root=root), root)
             conversation.lock.acquire()
-        if conversation.session.state.last_original != place.seq:
+        if (conversation.session.id, conversation.session.state.last_original) != (place.journal.id, place.seq):
             self.release(conversation, keep=False)
             raise ConflictError(f"session {place.journal.id} went on while it was being opened")
         conversation.views = [view, *(other for other in conversation.views if other.generation is not None)]
         return conversation
 
 
-def _rest_of_turn(journal: StoredJournal, seq: int) -> list[Event]:
-    """Only if it ends soon: a rewrite far beyond the fork has folded messages that the fork does not have."""
-    events = load_events(journal.bodies("e.seq >= ?", (seq,), seq + _NEAR_EVENTS))
-    return events[: next((index for index, event in enumerate(events) if event.type == "turn/end"), 0)]
+def _new_id(origin: bytes, following: list[bytes], *, unique: bool) -> str:
+    return (os.urandom(8) if unique else digest(origin + b"".join(following))[:8]).hex()

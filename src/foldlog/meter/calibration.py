@@ -19,6 +19,7 @@ PRIOR_WEIGHT = 500
 MEMORY = 0.9  # of the growth seen so far, at each step
 STALLS_TO_TRUNCATION = 2
 INFERRED_SECONDS = 3600
+_NO_GENERATION = -2
 
 
 class Point(NamedTuple):
@@ -87,6 +88,10 @@ class Calibration(msgspec.Struct, frozen=True, omit_defaults=True):
     def corrected(self, point: Point) -> "Calibration":
         """An overflow error's own count is believed, however far from the estimate."""
         return replace(self, anchor=point, latest=point, stalls=0)
+
+    def adrift(self) -> "Calibration":
+        """For a history that lacks a part of what was counted: the scale holds, and the count itself does not."""
+        return replace(self, anchor=self.anchor and self.anchor._replace(generation=_NO_GENERATION))
 
     def inferring(self, window: int) -> "Calibration":
         return replace(self, inferred=(window, round(time.time())))

@@ -16,7 +16,7 @@ from foldlog.meter.calibration import Calibration
 from foldlog.meter.media import media_tokens
 from foldlog.meter.models import family_scale
 from foldlog.meter.text import estimate_text
-from foldlog.session import Node, Session, Surface
+from foldlog.session import Family, Node, Session, Surface
 
 MESSAGE_TOKENS = 4
 CALL_TOKENS = 10
@@ -35,7 +35,7 @@ class Meter:
     def __init__(self, count_tokens: Callable[[str], int] | None = None) -> None:
         self.count = count_tokens or estimate_text
         self._is_exact = count_tokens is not None
-        self._tallies: WeakKeyDictionary[Surface, Tally] = WeakKeyDictionary()
+        self._tallies: WeakKeyDictionary[Family, Tally] = WeakKeyDictionary()
         self._lock = threading.Lock()
 
     def size(self, reading: Reading) -> Size:
@@ -62,9 +62,9 @@ class Meter:
         """Costs only what is new since the last call for this session."""
         surface = session.surface
         with self._lock:
-            tally = self._tallies.get(surface)
+            tally = self._tallies.get(surface.family)
             if tally is None:
-                tally = self._tallies[surface] = Tally(self)
+                tally = self._tallies[surface.family] = Tally(self)
                 if not self._is_exact:  # the next process may be given another function
                     tally.resume(surface)
         tally.update(surface)
@@ -82,7 +82,7 @@ class Tally:
 
     def __init__(self, meter: Meter) -> None:
         self._meter = meter
-        self._generation = -1
+        self._nodes: list[Node] = []
         self._known: dict[int, Size] = {}
         self.sizes: list[Size] = []
         self.tokens = self.media_bytes = self.doubtful = 0
@@ -92,10 +92,11 @@ class Tally:
         self.tool_names: set[str] = set()
 
     def update(self, surface: Surface) -> None:
-        if surface.generation != self._generation:
-            self._generation, self.sizes = surface.generation, []
+        if surface.nodes is not self._nodes:
+            kept = set(surface.nodes)  # by identity, since a fork uses seqs again
+            self._known = {node.seq: size for node, size in zip(self._nodes, self.sizes, strict=False) if node in kept}
+            self._nodes, self.sizes = surface.nodes, []
             self.tokens = self.media_bytes = self.doubtful = 0
-            self._known = {node.seq: self._known[node.seq] for node in surface.nodes if node.seq in self._known}
         for node in surface.nodes[len(self.sizes) :]:
             size = self.size(node)
             self.sizes.append(size)
@@ -108,7 +109,7 @@ class Tally:
         surface.derivers[SAVED_SIZES] = self._saved
         generation, *columns = surface.derived.get(SAVED_SIZES, (None,))
         if generation == surface.generation and columns:
-            self._generation, self.sizes = generation, list(map(Size, *columns))
+            self._nodes, self.sizes = surface.nodes, list(map(Size, *columns))
             self.tokens, self.media_bytes, self.doubtful = astuple(Size(*map(sum, columns)))
             self._known = dict(zip([node.seq for node in surface.nodes], self.sizes, strict=False))
 

@@ -7,6 +7,6 @@ the order in which it is sent.
 
 from foldlog.session.events import Event
 from foldlog.session.log import Session
-from foldlog.session.surface import Node, Surface
+from foldlog.session.surface import Family, Node, Surface
 
-__all__ = ["Event", "Node", "Session", "Surface"]
+__all__ = ["Event", "Family", "Node", "Session", "Surface"]

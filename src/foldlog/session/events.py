@@ -40,11 +40,12 @@ def type_for(reading: Reading) -> str:
 
 
 class Snapshot(NamedTuple):
-    """Lets a later open skip the events so far."""
+    """Lets a later open skip the events up to `seq`."""
 
-    body: Json
-    # The seq of the latest rewrite before these events. Its snapshot stays, for forks; this one replaces later ones.
-    rewrite: int | None = None
+    seq: int
+    body: bytes
+    # The seq of the latest rewrite that was saved before. Its snapshot stays, for forks; this one replaces later ones.
+    rewrite: int | None
 
 
 class Journal(Protocol):

@@ -5,7 +5,7 @@ import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from foldlog.content import Reading
 from foldlog.dialects import Dialect, detect, dialect_named
@@ -22,6 +22,14 @@ from foldlog.session.surface import Node, Surface
 INTERRUPTED_RESULT = "Error: the agent stopped before this call returned. It may or may not have taken effect."
 
 
+class Mark(NamedTuple):
+    """How a session stood at one time."""
+
+    state: State
+    surface: Surface
+    nodes: int  # how many it had: the list may have grown since
+
+
 class Session:
     """Not safe across threads by itself. `Session()` lives in memory; a store's `session(id)` is durable."""
 
@@ -32,6 +40,7 @@ class Session:
         self._batch: list[Event] | None = None
         self._links: list[tuple[bytes, int]] = []
         self._on_commit: list[Callable[[], None]] = []
+        self._snapshot: Snapshot | None = None
         self._opened_here = False
         length, snapshot = self.journal.latest()
         self.state, self.surface = (
@@ -245,17 +254,22 @@ class Session:
             raise
         finally:
             on_commit, self._batch, self._links, self._on_commit = self._on_commit, None, [], []
+            self._snapshot = None
         for callback in on_commit:
             callback()
 
     def _save(self, events: list[Event], generation_before: int) -> None:
-        state, surface = self.state, self.surface
+        state, surface, snapshot = self.state, self.surface, self._snapshot
         is_due = not state.in_turn and snapshots.is_due(surface, state.length - self._snapshot_length)
-        if is_due or surface.generation != generation_before:
-            self.journal.write(events, Snapshot(snapshots.take(state, surface), generation_before), self._links)
-            self._snapshot_length = state.length
-        else:
-            self.journal.write(events, None, self._links)
+        if not snapshot and (is_due or surface.generation != generation_before):
+            snapshot = snapshots.take(state, surface, generation_before)
+        self.journal.write(events, snapshot, self._links)
+        if snapshot:
+            self._snapshot_length = snapshot.seq + 1
+
+    def snapshot_here(self) -> None:
+        """Within a batch: take its snapshot now, not at its end, so that a fork from its later events can use it."""
+        self._snapshot = snapshots.take(self.state, self.surface)
 
     def link(self, chain: bytes, seq: int) -> None:
         """Within a batch: let this chain hash lead to the original at `seq`."""
@@ -266,6 +280,16 @@ class Session:
             callback()
         else:
             self._on_commit.append(callback)
+
+    # Going back
+
+    def mark(self) -> Mark:
+        return Mark(copy.copy(self.state), copy.copy(self.surface), len(self.surface.nodes))
+
+    def become_fork(self, mark: Mark, id: str, journal: Journal) -> None:
+        """Go on as another session, whose journal holds this one's events up to the mark, without reading them."""
+        self.id, self.journal, self.state, self.surface = id, journal, mark.state, mark.surface
+        self.surface.nodes, self.surface.derived = self.surface.nodes[: mark.nodes], {}
 
     # Replay
 

@@ -6,8 +6,8 @@ from typing import Any
 import msgspec
 
 from foldlog.errors import StoreError
-from foldlog.jsonio import Json
-from foldlog.session.events import Event
+from foldlog.jsonio import Json, encode
+from foldlog.session.events import Event, Snapshot
 from foldlog.session.state import State
 from foldlog.session.surface import Node, Surface
 
@@ -19,9 +19,10 @@ def is_due(surface: Surface, events_since: int) -> bool:
     return events_since >= max(_MIN_EVENTS, len(surface.nodes) // 4)
 
 
-def take(state: State, surface: Surface) -> Json:
+def take(state: State, surface: Surface, rewrite: int | None = None) -> Snapshot:
     derived = surface.derived | {name: derive(surface) for name, derive in surface.derivers.items()}
-    return {"state": state, "surface": outline(surface), "generation": surface.generation, "derived": derived}
+    body = {"state": state, "surface": outline(surface), "generation": surface.generation, "derived": derived}
+    return Snapshot(state.length - 1, encode(body), rewrite)
 
 
 def restore(body: Json, pick: Callable[[list[int]], dict[int, Event]]) -> tuple[State, Surface]:

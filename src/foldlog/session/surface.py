@@ -58,10 +58,15 @@ class Node:
         return "checkpoint" in self.event.data
 
 
+class Family:
+    """A key for what is kept about a surface. A fork made in memory has the same, so it need not start afresh."""
+
+
 class Surface(Sequence[Node]):
     def __init__(self, nodes: list[Node], generation: int = -1, derived: Json | None = None) -> None:
         self.nodes = nodes  # grows in place; a rewrite makes a new list, so the old one can be rolled back to
         self.generation = generation  # the seq of the latest rewrite: what was derived under another one is stale
+        self.family = Family()
         # What others have worked out from these nodes. It is saved with a snapshot, to spare the next open that work.
         self.derived: Json = derived or {}
         self.derivers: dict[str, Callable[[Surface], Any]] = {}  # asked at each snapshot, for the entry of that name

@@ -12,8 +12,7 @@ from msgspec.structs import astuple
 
 from foldlog.errors import FoldlogError, InputError, SessionError, SettingError
 from foldlog.jsonio import MAX_DEPTH, Json, decode, encode, plain
-from foldlog.session import snapshots
-from foldlog.session.events import Event, Snapshot
+from foldlog.session import Event, snapshots
 from foldlog.stores.audit import replay_checked
 from foldlog.stores.store import SessionInfo, Store
 
@@ -122,7 +121,7 @@ def _save(store: Store, header: _Header, own: list[Event], links: list[tuple[str
     if journal.key is None and inherited:
         journal, stored = store.fork(parent, header.shared, header.session), inherited
     if new := events[len(stored) :]:
-        journal.write(new, Snapshot(snapshots.take(replayed.state, replayed.surface)), list(chains.items()))
+        journal.write(new, snapshots.take(replayed.state, replayed.surface), list(chains.items()))
     return len(new)
 
 

@@ -33,13 +33,14 @@ CREATE TABLE foldlog_leases (
     key TEXT PRIMARY KEY, session_id TEXT NOT NULL, holder TEXT NOT NULL, expires DOUBLE PRECISION NOT NULL) {clustered}
 """
 
-# The sessions that hold one session's log, each with the seq at which its share stops. Takes (limit, limit, key).
+# The sessions that hold a range of one session's log, each with the seq at which its share stops.
+# Takes (stop, stop, key, start).
 LINEAGE = """
 WITH RECURSIVE line (key, parent, base, stop) AS (
     SELECT key, parent, base, CASE WHEN length < ? THEN length ELSE ? END FROM foldlog_sessions WHERE key = ?
     UNION ALL
     SELECT s.key, s.parent, s.base, CASE WHEN line.base < line.stop THEN line.base ELSE line.stop END
-    FROM line JOIN foldlog_sessions s ON s.key = line.parent)
+    FROM line JOIN foldlog_sessions s ON s.key = line.parent WHERE line.base > ?)
 """
 
 

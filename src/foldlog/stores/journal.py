@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from foldlog import jobs
 from foldlog.errors import ConflictError
-from foldlog.jsonio import Json, encode
+from foldlog.jsonio import Json
 from foldlog.session.events import Event, Snapshot
 from foldlog.stores import lease
 from foldlog.stores.database import LINEAGE, Transaction, batches, placeholders
@@ -46,12 +46,12 @@ class StoredJournal:
         return lease.Lease(self._database, f"turn:{self.id}", self.id)
 
     def read(self, start: int, stop: int | None = None) -> list[Event]:
-        if self.key is not None and stop is None:
-            stop = self._own("length")[0]
-        if stop is not None and start >= stop:
+        if stop is None:
+            stop = self._base if self.key is None else self._own("length")[0]
+        if start >= stop:
             return []
-        events = load_events(self.bodies("e.seq >= ?", (start,), stop))
-        if stop is not None and len(events) != stop - start:
+        events = load_events(self.bodies(start, stop))
+        if len(events) != stop - start:
             raise ConflictError(f"session {self.id} has lost events between seq {start} and {stop}: deleted or damaged")
         return events
 
@@ -59,30 +59,32 @@ class StoredJournal:
         close = len(seqs) - 1  # a surface ends in a run of messages, with only markers between them
         while close > 0 and seqs[close] - seqs[close - 1] <= _NEAR_EVENTS:
             close -= 1
-        run = self.bodies("e.seq >= ? AND e.number >= 0", (seqs[close],), seqs[-1] + 1) if seqs else []
+        run = self.bodies(seqs[close], seqs[-1] + 1, "AND e.number >= 0") if seqs else []
         found = {event.seq: event for event in load_events(run)}
         for some in batches([seq for seq in seqs if seq not in found]):
             # Adding 0 keeps the planner from walking all of the range in place of looking each one up.
-            bodies = self._select("events", f"e.seq IN ({placeholders(some)}) AND e.seq + 0", some)
+            among = f"AND e.seq IN ({placeholders(some)})"
+            bodies = self._select("events", some[0], some[-1] + 1, among, some, seq="e.seq + 0")
             if len(bodies) != len(some):
                 raise ConflictError(f"session {self.id} has lost events on its surface: deleted or damaged")
             found |= zip(some, load_events(bodies), strict=True)
         return found
 
-    def bodies(self, condition: str, parameters: Sequence[Any] = (), stop: int | None = None) -> list[bytes]:
-        """Encoded events in order, inherited ones included."""
-        return self._select("events", f"{condition} AND e.seq", parameters, stop)
+    def bodies(self, start: int, stop: int, condition: str = "", parameters: Sequence[Any] = ()) -> list[bytes]:
+        """Encoded events in order, inherited ones included. `condition` begins with AND."""
+        return self._select("events", start, stop, condition, parameters)
 
     def originals_backwards(self, start: int, stop: int) -> Iterator[bytes]:
         """Encoded, and fetched a few at a time: memory stays small, and writers get their turn."""
         for end in range(stop, start, -_SCAN_EVENTS):
-            yield from reversed(self.bodies("e.seq >= ? AND e.number > 0", (max(start, end - _SCAN_EVENTS),), end))
+            yield from reversed(self.bodies(max(start, end - _SCAN_EVENTS), end, "AND e.number > 0"))
 
     def next_original(self, seq: int) -> int | None:
         rows = self._in_lineage(
             "SELECT min((SELECT e.seq FROM foldlog_events e WHERE e.session = line.key"
             " AND e.seq > ? AND e.seq < line.stop AND e.number > 0 ORDER BY e.seq LIMIT 1)) FROM line",
             (seq,),
+            seq + 1,
         )
         return rows[0][0] if rows else None
 
@@ -97,7 +99,7 @@ class StoredJournal:
         if self.key is not None:
             length, body = self._latest or self._own(LATEST)
         if body is None and not self._is_root:
-            body = next(iter(self._select("snapshots", "e.seq", (), length, "DESC LIMIT 1")), None)
+            body = next(iter(self._select("snapshots", 0, length, order="DESC LIMIT 1")), None)
         return length, None if body is None else load_json(body)
 
     def _own(self, columns: str) -> tuple[Any, ...]:
@@ -107,30 +109,39 @@ class StoredJournal:
         return rows[0]
 
     def _select(
-        self, table: str, below_stop: str, parameters: Sequence[Any] = (), stop: int | None = None, order: str = ""
+        self,
+        table: str,
+        start: int,
+        stop: int,
+        condition: str = "",
+        parameters: Sequence[Any] = (),
+        *,
+        seq: str = "e.seq",
+        order: str = "",
     ) -> list[bytes]:
-        """Bodies by seq. `below_stop` is a condition that ends with the term which must lie below the stop."""
         if self._is_root:  # compiling the recursion would be a tenth of an open
-            source = f"foldlog_{table} e WHERE {below_stop} < ? AND e.session = ?"
-            parameters = (*parameters, _END if stop is None else stop, self.key)
-            rows = self._database.run(f"SELECT e.body FROM {source} ORDER BY e.seq {order}", parameters)
+            source = f"foldlog_{table} e WHERE e.session = ? AND {seq} >= ? AND {seq} < ? {condition}"
+            sql = f"SELECT e.body FROM {source} ORDER BY e.seq {order}"
+            rows = self._database.run(sql, (self.key, start, stop, *parameters))
         else:
-            source = self._rows(table, f"{below_stop} < line.stop")
-            rows = self._in_lineage(f"SELECT e.body FROM {source} ORDER BY e.seq {order}", parameters, stop)
+            source = self._rows(table, f"{seq} >= ? AND {seq} < line.stop {condition}")
+            sql = f"SELECT e.body FROM {source} ORDER BY e.seq {order}"
+            rows = self._in_lineage(sql, (start, *parameters), start, stop)
         return [body for (body,) in rows]
 
     def _rows(self, table: str, condition: str) -> str:
         return self._database.per_session.format(table=f"foldlog_{table}", condition=condition)
 
-    def _in_lineage(self, sql: str, parameters: Sequence[Any] = (), stop: int | None = None) -> list[tuple[Any, ...]]:
-        key, limit = self.key, _END if stop is None else stop
+    def _in_lineage(
+        self, sql: str, parameters: Sequence[Any], start: int = 0, stop: int = _END
+    ) -> list[tuple[Any, ...]]:
+        key = self.key
         if key is None:
-            key, limit = self._parent, min(limit, self._base)
-        return [] if key is None else self._database.run(LINEAGE + sql, (limit, limit, key, *parameters))
+            key, stop = self._parent, min(stop, self._base)
+        return [] if key is None else self._database.run(LINEAGE + sql, (stop, stop, key, start, *parameters))
 
     def write(self, events: Sequence[Event], snapshot: Snapshot | None, links: Sequence[tuple[bytes, int]]) -> None:
         rows = [(event.seq, _number(event), dump_event(event)) for event in events]
-        last = events[-1].seq
         with self._database.transaction() as transaction:
             key = self._claim(transaction, events[0], events[-1])
             transaction.run_many("INSERT INTO foldlog_events VALUES (?, ?, ?, ?)", [(key, *row) for row in rows])
@@ -146,7 +157,7 @@ class StoredJournal:
                     " AND seq > (SELECT min(seq) FROM foldlog_snapshots WHERE session = ? AND seq >= ?)",
                     (key, key, snapshot.rewrite),
                 )
-                transaction.run("INSERT INTO foldlog_snapshots VALUES (?, ?, ?)", (key, last, encode(snapshot.body)))
+                transaction.run("INSERT INTO foldlog_snapshots VALUES (?, ?, ?)", (key, snapshot.seq, snapshot.body))
         self.key = key
         self.store.wrote(sum(len(body) for _, _, body in rows), self.id)
 
@@ -164,7 +175,7 @@ class StoredJournal:
             if self._base:  # a fork hangs from the session that owns its last inherited event
                 owners = transaction.run(
                     LINEAGE + "SELECT key FROM line WHERE base < stop AND stop = ?",
-                    (self._base, self._base, self._parent, self._base),
+                    (self._base, self._base, self._parent, self._base - 1, self._base),
                 )
                 if not owners:
                     raise ConflictError(f"the session that {self.id} forks from was deleted")

@@ -8,7 +8,7 @@ from foldlog.compaction.layered.situation import Memo, Situation
 from foldlog.compaction.service import CompactContext, CompactionReport, CompactionResult, CompactService
 from foldlog.errors import SettingError, require_integer, require_number, require_texts, require_type
 from foldlog.meter import Meter, Windows
-from foldlog.session import Session, Surface
+from foldlog.session import Family, Session
 from foldlog.summarizers import SummarizerLike, as_summarizer
 
 
@@ -44,7 +44,7 @@ class LayeredCompaction(CompactService):
         self.protected_tools = frozenset(protected_tools)
         self.deadline, self.background, self.outlive_caller = deadline, background, outlive_caller
         self.on_compaction = on_compaction
-        self._memos: WeakKeyDictionary[Surface, Memo] = WeakKeyDictionary()
+        self._memos: WeakKeyDictionary[Family, Memo] = WeakKeyDictionary()
 
     def compact_if_needed(self, session: Session, context: CompactContext) -> CompactionResult | None:
         return check.run(self._situation(session, context))
@@ -53,5 +53,7 @@ class LayeredCompaction(CompactService):
         return check.force(self._situation(session, context), start, end)
 
     def _situation(self, session: Session, context: CompactContext) -> Situation:
-        memo = self._memos.get(session.surface) or self._memos.setdefault(session.surface, Memo(session))
+        family = session.surface.family
+        memo = self._memos.get(family) or self._memos.setdefault(family, Memo(session))
+        memo.drafter.session_id = session.id
         return Situation(self, session, context, memo)

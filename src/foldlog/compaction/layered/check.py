@@ -10,11 +10,10 @@ A call of the compact tool counts as over the limit. A change of pins rebuilds t
 
 import time
 
-from foldlog import jobs
-from foldlog.compaction.cuts import walk
 from foldlog.compaction.layered.budgets import DRAFT_MARK
 from foldlog.compaction.layered.drafts import Drafter
 from foldlog.compaction.layered.ladder import Ladder, Plan
+from foldlog.compaction.layered.read_ahead import read_ahead
 from foldlog.compaction.layered.rewrite import rewrite
 from foldlog.compaction.layered.situation import Situation
 from foldlog.compaction.layered.stories import goal_at, start_draft
@@ -25,8 +24,6 @@ from foldlog.errors import CompactionError
 
 _SCANNED = "scanned"  # the last seq searched for a call of the compact tool
 _MIN_FORCED_ALLOWANCE = 480
-_READ_AHEAD_MARK = 0.3  # of the span: many conversations end before a fold is near
-_READ_AHEAD_TOKENS = 30_000  # less is read in a few milliseconds
 
 
 def run(now: Situation) -> CompactionResult | None:
@@ -39,7 +36,7 @@ def run(now: Situation) -> CompactionResult | None:
         require_free(now.session)
         result = _relieve(now, ask) or result
     if now.backend.background:
-        _read_ahead(now)
+        read_ahead(now)
     return result
 
 
@@ -57,17 +54,6 @@ def force(now: Situation, start: int, end: int) -> CompactionResult:
     result = rewrite(now, plan, "forced", drafter)
     assert result is not None
     return result
-
-
-def _read_ahead(now: Situation) -> None:
-    """Have the ledger read, on another thread, what the next fold is sure to take."""
-    memo, budgets = now.memo, now.budgets
-    memo.load_read = min(memo.load_read, budgets.load)
-    if budgets.load >= max(_READ_AHEAD_MARK * budgets.span, memo.load_read + _READ_AHEAD_TOKENS):
-        memo.load_read, ledger = budgets.load, memo.ledger
-        cut = walk([size.tokens for size in now.tally.sizes], [True] * (len(now.nodes) + 1), 2 * budgets.tail)
-        unread = now.session.originals(now.nodes[:cut], ledger.seq)
-        jobs.Job(lambda: ledger.read(unread))
 
 
 def _new_ask(now: Situation) -> Ask | None:

@@ -44,7 +44,7 @@ class Drafter:
 
     def __init__(self, session: Session) -> None:
         self._store = session.journal.store if isinstance(session.journal, StoredJournal) else None
-        self._session_id = session.id
+        self.session_id = session.id
         self._job: jobs.Job | None = None
         self._waited_since: float | None = None
         self._failures, self._not_before = 0, 0.0
@@ -68,7 +68,7 @@ class Drafter:
                 pause = min(FIRST_BACKOFF_SECONDS * 2 ** min(self._failures, 10), MAX_BACKOFF_SECONDS)
                 self._failures, self._not_before = self._failures + 1, time.monotonic() + pause
                 logger.warning(
-                    "no summary for session %s: %s; next try in %.0f s", self._session_id, self.problem, pause
+                    "no summary for session %s: %s; next try in %.0f s", self.session_id, self.problem, pause
                 )
 
     @property
@@ -88,9 +88,10 @@ class Drafter:
         return next((goal for goal in reversed(goals) if goal.key in leased), None)
 
     def start(self, goal: Goal, write: Callable[[], Summary]) -> None:
-        self._job = jobs.Job(lambda: goal.story(self._obtain(goal.key, write)))
+        session_id = self.session_id
+        self._job = jobs.Job(lambda: goal.story(self._obtain(goal.key, session_id, write)))
 
-    def _obtain(self, key: str, write: Callable[[], Summary]) -> dict[str, Any]:
+    def _obtain(self, key: str, session_id: str, write: Callable[[], Summary]) -> dict[str, Any]:
         def draft() -> dict[str, Any]:
             summary = write()
             return {"text": summary.text, "usage": [summary.input_tokens, summary.output_tokens, summary.cached_tokens]}
@@ -98,11 +99,11 @@ class Drafter:
         store = self._store
         if store is None:
             return draft()
-        lease = store.lease(key, self._session_id)
+        lease = store.lease(key, session_id)
         try:
             while not lease.acquire():
                 jobs.wait(None, _POLL_SECONDS)
-            return store.drafts([key]).get(key) or store.save_draft(key, self._session_id, draft())
+            return store.drafts([key]).get(key) or store.save_draft(key, session_id, draft())
         finally:
             lease.release()
 

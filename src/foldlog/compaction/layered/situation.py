@@ -4,6 +4,7 @@ import time
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from foldlog import jobs
 from foldlog.compaction.layered.budgets import measure
 from foldlog.compaction.layered.checkpoint import Ledger, pins_section
 from foldlog.compaction.layered.drafts import Drafter
@@ -24,6 +25,8 @@ class Memo:
 
     def __init__(self, session: Session) -> None:
         self.drafter = Drafter(session)
+        self.checks = 0
+        self.reader: jobs.Job | None = None
         self.load_read = 0.0  # the load at which the ledger last read ahead
 
     @cached_property

@@ -20,6 +20,7 @@ class Words:
     def __init__(self) -> None:
         self._said: dict[str, Said] = {}  # a repeat moves to the end, since it may reinstate what was withdrawn
         self._reader = Reader()
+        self._sizes: dict[tuple[Said, int], int] = {}  # of brief quotes, most of which every fold tries in vain
 
     def note_reply(self) -> None:
         self._reader.has_replied = True
@@ -63,8 +64,12 @@ class Words:
             most = most if or_nothing else min(most, tokens + held)
             if most <= held or tokens + held < 8 + min(most, len(said.text)) // 8:
                 return
+            if self._sizes.get((said, most), 0) - held > tokens:
+                return
             quote = _quote(said, most, count)
             size = count(quote) + 1
+            if or_nothing:
+                self._sizes[said, most] = size
             if size - held <= tokens:
                 quotes[said.text], sizes[said.text], tokens = quote, size, tokens + held - size
 

@@ -28,7 +28,6 @@ from histories import (
 )
 
 from foldlog import BasicCompaction, Compactor, InputError, SettingError, open_store
-from foldlog.stores.audit import verify
 
 each_api = pytest.mark.parametrize("api", APIS)
 MARKER = {"cache_control": {"type": "ephemeral"}}
@@ -321,18 +320,6 @@ def test_importing_foldlog_loads_nothing_heavy():
         "rich",
         "psycopg",
     }
-
-
-@each_api
-@pytest.mark.parametrize("summarizer", [None, lambda prompt: "the gist"])
-def test_a_passing_note_at_the_end_of_each_request_does_not_cost_the_checkpoint(api, summarizer):
-    reports, history, checkpoints = [], [user("Tidy the reports.")], set()
-    compactor = Compactor(8000, summarizer=summarizer, background=False, on_compaction=reports.append)
-    for n in range(60):
-        history += work(api, 1, start=n)
-        checkpoints.add(checkpoint_in(fit(api, [*history, user(f"Status at step {n}.")], 8000, compactor=compactor)))
-    assert 2 <= len(reports) == len(checkpoints - {None}) <= 5
-    assert not any(finding.is_damage for finding in verify(compactor.store))
 
 
 def test_a_fork_gets_no_checkpoint_that_holds_names_from_a_message_it_lacks():

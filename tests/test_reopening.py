@@ -1,11 +1,12 @@
 """A session that is opened again, from its snapshots and saved sizes, goes on as if it had never been closed."""
 
 import json
+import threading
 import zlib
 
 import pytest
 from estimate_texts import ENGLISH_AND_CODE, OTHERS
-from histories import assistant, image, prose, step, text_part, user, work
+from histories import assistant, finish_drafts, image, prose, step, text_part, user, work
 
 from foldlog import CompactContext, Compactor, LayeredCompaction, Session, StoreError, open_store
 from foldlog.dialects import dialect_named
@@ -69,6 +70,27 @@ def test_what_was_counted_is_not_counted_again(store, monkeypatch):
     monkeypatch.setattr("foldlog.meter.meter.estimate_text", lambda text: counted.append(text) or 1)
     LayeredCompaction(window=100_000).before_step(store.session("s"), CONTEXT)
     assert counted == [CONTEXT.system]
+
+
+def test_the_log_is_read_ahead_for_the_next_fold_from_the_second_step_on(store, monkeypatch):
+    filled(store, range(40), window=16_000)
+    session, reports, readers = store.session("s"), [], []
+    backend, read = LayeredCompaction(window=16_000, on_compaction=reports.append), session.journal.read
+
+    def noting(start, stop=None):
+        readers.extend([threading.current_thread().name] * (start < 100))
+        return read(start, stop)
+
+    monkeypatch.setattr(session.journal, "read", noting)
+    twin = Session.replay(store.session("s").events, "s")
+    for number in range(40, 50):
+        messages = [user("And?"), assistant("Nothing.")] if number < 42 else turn(number)
+        take_turn(session, backend, messages)
+        take_turn(twin, LayeredCompaction(window=16_000), messages)
+        finish_drafts()
+        assert readers == ["foldlog-job"] * (number > 40)
+    assert reports
+    assert session.messages() == twin.messages()
 
 
 def test_a_counter_of_ones_own_neither_takes_nor_leaves_sizes(store):

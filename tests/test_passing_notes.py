@@ -1,0 +1,119 @@
+"""A client that ends each request with a note which it does not keep: every step is a fork."""
+
+import random
+import threading
+
+import pytest
+from fake_provider import APIS, FakeProvider, Refused
+from histories import body, checkpoint_in, finish_drafts, fit, history_of, prose, step, text_in, user, work
+
+from foldlog import Compactor, open_store
+from foldlog.stores.audit import verify
+
+each_api = pytest.mark.parametrize("api", APIS)
+
+
+def steps(api, count):
+    history = [user("Tidy the reports.")]
+    for n in range(count):
+        history += work(api, 1, start=n)
+        yield [*history, user(f"Status at step {n}.")]
+
+
+@each_api
+@pytest.mark.parametrize("summarizer", [None, lambda prompt: "the gist"])
+def test_a_note_does_not_cost_the_checkpoint(api, summarizer):
+    reports = []
+    compactor = Compactor(8000, summarizer=summarizer, background=False, on_compaction=reports.append)
+    checkpoints = {checkpoint_in(fit(api, history, 8000, compactor=compactor)) for history in steps(api, 60)}
+    assert 2 <= len(reports) == len(checkpoints - {None}) <= 5
+    assert list(verify(compactor.store)) == []
+
+
+@each_api
+@pytest.mark.parametrize(
+    "provider", [{"scale": 1.6}, {"window": 5000, "overflow": "anthropic"}], ids=["dense", "small"]
+)
+@pytest.mark.parametrize("restarts", [False, True])
+def test_what_the_provider_said_outlives_the_note(api, provider, restarts):
+    provider, refusals, store = FakeProvider("ok", **{"window": 8000} | provider), 0, open_store()
+    compactor = Compactor(8000, store=store)
+    for history in steps(api, 60):
+        compactor = Compactor(8000, store=store) if restarts and not refusals else compactor
+        request = compactor.fit(body(api, history))
+        try:
+            answer = provider.answer(api, request)
+        except Refused as refused:
+            request, refusals = compactor.recover(request, refused), refusals + 1
+            answer = provider.answer(api, request)
+        compactor.observe(request, answer)
+    assert refusals == (provider.settings.window < 8000)
+
+
+def test_a_step_reads_back_nothing_but_the_last_request(monkeypatch):
+    compactor, histories = Compactor(8000), list(steps("chat", 150))
+    for history in histories[:100]:
+        compactor.fit(history)
+    run, rows = compactor.store.database.run, []
+    monkeypatch.setattr(compactor.store.database, "run", lambda *sql: rows.append(run(*sql)) or rows[-1])
+    for history in histories[100:]:
+        compactor.fit(history)
+    assert sum(map(len, rows)) < 10 * 50
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_live_conversation_forks_as_a_stored_one_does(seed, tmp_path):
+    """One side keeps its `Compactor`. The other makes a new one for each call, so it has only the store."""
+    rng, api, passes_back = random.Random(seed), APIS[seed % 3], seed % 2
+    live, store = Compactor(6000, store=tmp_path / "live.db"), open_store()
+    provider, kept, dropped = FakeProvider("ok", scale=1.2), [user("Tidy the reports.")], []
+    for n in range(50):
+        kept += work(api, rng.choice((1, 1, 2)), rng.choice((30, 300, 300, 2500)), start=10 * n)
+        names = " ".join(f"gone_{n}_{word} {prose(6)}" for word in prose(rng.choice((2, 2, 40, 900)), n).split())
+        ending = rng.choice(([], [user(names)], [user(names)], step(api, f"x{n}", names)[-1:]))
+        is_result = ending not in ([], [user(names)])  # which the client then replaces
+        if is_result:
+            kept += step(api, f"x{n}", "")[:-1]
+        request = body(api, kept + ending)
+        sent = live.fit(request)
+        assert sent == Compactor(6000, store=store).fit(request)
+        assert not any(marker in text_in(sent) for marker in dropped)
+        answer = provider.answer(api, sent)
+        live.observe(sent, answer)
+        Compactor(6000, store=store).observe(sent, answer)
+        if passes_back and history_of(sent)[-1:] == (kept + ending)[-1:]:
+            kept = history_of(sent)[: len(history_of(sent)) - len(ending)]
+        if is_result:
+            kept += step(api, f"x{n}", "nothing")[-1:]
+        dropped += [f"gone_{n}_"] if ending and not passes_back else []
+    assert list(verify(live.store)) == []
+
+
+def test_deleting_a_fork_deletes_the_summaries_made_for_it():
+    compactor = Compactor(8000, summarizer=lambda prompt: "the gist", background=False)
+    for history in steps("chat", 40):
+        compactor.fit(history)
+    store = compactor.store
+    assert store.database.run("SELECT count(*) FROM foldlog_drafts")[0][0]
+    store.delete(*(info.id for info in store.sessions()[:-3]))
+    assert store.database.run("SELECT count(*) FROM foldlog_drafts") == [(0,)]
+
+
+def test_requests_that_differ_only_in_their_notes_do_not_mix():
+    compactor, (*_, history), sent = Compactor(8000), steps("chat", 40), {}
+
+    def ask(name):
+        for n in range(20):
+            sent[name, n] = compactor.fit([*history[:-1], user(f"note_{name}_{n}.")])
+
+    threads = [threading.Thread(target=ask, args=(name,)) for name in "abcd"]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    finish_drafts()
+    assert len(sent) == 80
+    for (name, n), request in sent.items():
+        assert request[-1] == user(f"note_{name}_{n}.")
+        assert text_in(request).count("note_") == 1
+    assert list(verify(compactor.store)) == []

@@ -21,7 +21,7 @@ from foldlog import (
     StoreError,
     open_store,
 )
-from foldlog.compactor import finder
+from foldlog.compactor import live
 from foldlog.stores import lease, removal, sqlite
 from foldlog.stores.records import unpacked
 
@@ -307,7 +307,7 @@ def test_the_temporary_store_evicts_the_longest_idle_and_a_named_one_nothing(tmp
 
 
 def test_threads_and_tasks_share_one_compactor_with_few_live_conversations(store, monkeypatch):
-    monkeypatch.setattr(finder, "MAX_LIVE", 2)
+    monkeypatch.setattr(live, "MAX_LIVE", 2)
     prompts = []
 
     def summarize(prompt):

@@ -35,6 +35,7 @@ class CompactContext(NamedTuple):
     summarizer: Summarizer | None = None  # in place of the backend's own
     overflowed: bool = False  # the provider refused this surface: make it smaller, whatever the meter says
     prefix: Callable[[int], Json | None] | None = None  # the request with only that many nodes of the surface
+    unsettled: int = 0  # how many of the newest messages the caller is likely to change: folding them would not last
 
     @classmethod
     def of(cls, request: Envelope) -> "CompactContext":

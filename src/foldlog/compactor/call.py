@@ -9,13 +9,13 @@ from foldlog.compaction.layered.situation import pins_in
 from foldlog.compactor.conversation import Conversation, View
 from foldlog.compactor.feedback import Feedback
 from foldlog.compactor.history import History
-from foldlog.compactor.left_behind import take_over
 from foldlog.dialects import dialect_named
 from foldlog.dialects.envelope import Envelope
 from foldlog.dialects.refusals import Refusal
 from foldlog.errors import InputError, WindowTooSmallError
 from foldlog.jsonio import Json, plain
 from foldlog.session.events import STRIP_REASONING
+from foldlog.session.log import Mark
 from foldlog.summarizers import SummarizerLike, as_summarizer
 
 if TYPE_CHECKING:
@@ -41,6 +41,7 @@ class Call:
     ) -> None:
         self._compactor, self._conversation, self._session = compactor, conversation, conversation.session
         self._view, self._envelope, self._history, self._options = view, envelope, history, options
+        self._left_behind, conversation.left_behind = conversation.left_behind, None
         self._new = range(len(view), len(history.messages))
         self._dialect = dialect_named(
             options.get("dialect")
@@ -97,17 +98,7 @@ class Call:
         session, history, conversation = self._session, self._history, self._conversation
         generation = session.surface.generation
         with session.atomic_turn():
-            left_behind, conversation.left_behind = conversation.left_behind, []
-            if left_behind:
-                take_over(session, left_behind)
-            mark = conversation.mark
-            for index in self._new:
-                if index == self._new[-1]:
-                    mark = session.mark()
-                try:
-                    session.add_known(history.json(index), self._dialect, history.digest(index))
-                except InputError as error:
-                    raise history.error(index, error) from None
+            mark = self._log_new() or conversation.mark
             check()
             rendered = self._render()
             returned = conversation.returned_view(
@@ -117,6 +108,22 @@ class Call:
         conversation.mark = mark
         conversation.sent = self._envelope.with_history(rendered)
         return conversation.sent
+
+    def _log_new(self) -> Mark | None:
+        """Returns how the session stood before the last of them."""
+        session, history, left_behind, mark = self._session, self._history, self._left_behind, None
+        if left_behind:
+            left_behind.take_over(session)
+        for index in self._new:
+            if index == self._new[-1]:
+                mark = session.mark()
+            try:
+                event = session.add_known(history.json(index), self._dialect, history.digest(index))
+            except InputError as error:
+                raise history.error(index, error) from None
+            if left_behind and event.type == "assistant/message":
+                left_behind.take_over(session)
+        return mark
 
     def _render(self) -> list[Any]:
         return self._conversation.render(self._view, self._history, needs_thinking=self._envelope.needs_thinking)
@@ -136,6 +143,7 @@ class Call:
             pins=pins or (),
             summarizer=self._compactor.summarizer if summarizer is None else as_summarizer(summarizer),
             prefix=self._prefix,
+            unsettled=self._left_behind.unsettled if self._left_behind else 0,
         )
 
     def _feedback(self) -> Feedback:

@@ -9,10 +9,11 @@ from operator import ne
 from typing import Any
 
 from foldlog.compactor.history import History
+from foldlog.compactor.left_behind import LeftBehind
 from foldlog.dialects.identity import canonical, chain_link, digest
 from foldlog.dialects.markers import marked, marker_of
 from foldlog.jsonio import plain
-from foldlog.session import Event, Session
+from foldlog.session import Session
 from foldlog.session.layout import Slot
 from foldlog.session.log import Mark
 from foldlog.stores.journal import StoredJournal
@@ -64,7 +65,7 @@ class Conversation:
         self.session, self.root = session, root
         self.views: list[View] = []
         self.lock = threading.Lock()
-        self.left_behind: list[list[Event]] = []  # in a new fork: the turns in which its parent went another way
+        self.left_behind: LeftBehind | None = None  # in a new fork
         self.mark: Mark | None = None  # the session just before its last message
         self.sent: object = None  # the very request that was last returned
         self._layout: tuple[object, list[Slot], int] | None = None

@@ -1,9 +1,10 @@
-"""What a fork takes over from the request that it departs from: its rewrites, and what the provider said of it.
+"""What a fork takes over from the branch that it leaves: rewrites, and what the provider said.
 
-Without this, a client that ends each request with a passing note would lose all of that with each note.
+Some clients fork at every step: they end each request with a passing note, or blank a result a few steps back.
+Without this, each of their requests would be folded anew.
 """
 
-from itertools import pairwise
+from itertools import chain, takewhile
 
 from foldlog.compaction.transaction import Transaction, survivors
 from foldlog.jsonio import plain
@@ -13,52 +14,65 @@ from foldlog.session.events import STRIP_REASONING
 from foldlog.stores.journal import StoredJournal
 from foldlog.stores.records import load_events
 
-_NEAR_EVENTS = 200  # a rewrite far beyond the fork has folded messages that the fork lacks
+_NEAR_EVENTS, _EVENTS_PER_MESSAGE = 200, 6
 
 
-def left_behind(journal: StoredJournal, seq: int) -> list[list[Event]]:
-    """The rest of the turn from `seq`, and the turns after it that bring no message: usage, or a refusal."""
-    turns: list[list[Event]] = [[]]
-    for event in load_events(journal.bodies(seq, seq + _NEAR_EVENTS)):
-        # Another reply has other reasoning, written before those rewrites.
-        if event.is_original and (len(turns) > 1 or event.type == "assistant/message"):
-            break
-        turns[-1].append(event)
-        if event.type == "turn/end":
-            turns.append([])
-    return turns[:-1]
+class LeftBehind:
+    """The other branch's events from `seq` on, for a fork that brings `new` messages."""
 
+    def __init__(self, journal: StoredJournal, seq: int, new: int) -> None:
+        events = load_events(journal.bodies(seq, seq + _NEAR_EVENTS + _EVENTS_PER_MESSAGE * new))
+        while events and events[-1].type != "turn/end":
+            events.pop()
+        self._events, self._next, self._shared = events, 0, seq
+        self._usage = next((event for event in reversed(events) if event.type == "meter/usage"), None)
+        self._repeated: dict[int, int] = {}  # a rewrite's seq there, and here
+        self._may_repeat = True
+        dropped = sum(event.is_original for event in events)
+        # A history that grew while it changed so many messages from its end is likely to do that again.
+        self.unsettled = dropped if dropped < new else 0
 
-def take_over(session: Session, turns: list[list[Event]]) -> None:
-    generation, shared = session.surface.generation, session.state.length
-    for events in turns:
-        if not _repeat_rewrites(session, events, shared):
-            break
-    latest = {event.type: event for events in turns for event in events}
-    if STRIP_REASONING in latest:
-        session.append(STRIP_REASONING)
-    if usage := latest.get("meter/usage"):
-        session.append(usage.type, plain(Calibration.load(usage.data).adrift()))
-    if session.surface.generation != generation:
-        session.snapshot_here()
+    def take_over(self, session: Session) -> None:
+        """Call it first, and after each of the model's messages. A rewrite then follows the reasoning that it did."""
+        generation = session.surface.generation
+        while self._next < len(self._events):
+            event, self._next = self._events[self._next], self._next + 1
+            if event.replace:
+                self._may_repeat = self._may_repeat and self._repeat(session, event, *event.replace)
+            elif event.type == "assistant/message":
+                break
+            elif event.type == STRIP_REASONING:
+                session.append(event.type)
+            elif event is self._usage:
+                session.append(event.type, plain(Calibration.load(event.data).adrift()))
+        if session.surface.generation != generation:
+            session.snapshot_here()
 
-
-def _repeat_rewrites(session: Session, events: list[Event], shared: int) -> bool:
-    """All of a turn's or none, since its checkpoint holds names from the messages that it shortened."""
-    rewrites = [(before, event, event.replace) for before, event in pairwise(events) if event.replace]
-    for _, event, ends in rewrites:
-        # A checkpoint must also leave a tail, or the next message might be the user's second in a row.
-        nodes = session.surface.nodes[:-1] if "checkpoint" in event.data else session.surface.nodes
-        if max(ends) >= shared or not {node.seq for node in nodes}.issuperset(ends):
+    def _repeat(self, session: Session, event: Event, start: int, end: int) -> bool:
+        """Only a rewrite of what both branches have."""
+        if not (self._has(start) and self._has(end)):
             return False
-    for before, event, ends in rewrites:
-        low, high = session.surface.span(*ends)
-        nodes = session.surface.nodes[low:high]
+        ends = self._here(start), self._here(end)
         if "checkpoint" not in event.data:
-            session.append(event.type, event.data, replace=event.replace, sources=event.sources)
-            continue
-        carried = [node for node in survivors(nodes) if node.seq in event.data["carried"]]
-        summary, tokens = before.data["summary"][0]["text"], before.data["shadowed_token_count"]
+            self._repeated[event.seq] = session.append(event.type, event.data, replace=ends, sources=ends[:1]).seq
+            return True
+        # A checkpoint holds names from the messages that were shortened with it, just after its compact/end.
+        shortened = takewhile(bool, (later.replace or () for later in self._events[self._next + 1 :]))
+        low, high = session.surface.span(*ends)
+        nodes, tail = session.surface.nodes[low:high], session.surface.nodes[high : high + 1]
+        # It must also leave a tail, or the next message might be the user's second in a row.
+        if not (tail and tail[0].last.seq < self._shared and all(map(self._has, chain.from_iterable(shortened)))):
+            return False
+        kept = set(map(self._here, event.data["carried"]))
+        carried, noted = [node for node in survivors(nodes) if node.seq in kept], self._events[self._next - 2].data
         with Transaction(session, nodes) as transaction:
-            transaction.commit(summary, Node(event).reading.words, tokens, carried, event.data["checkpoint"])
-    return True
+            texts = noted["summary"][0]["text"], Node(event).reading.words
+            transaction.commit(*texts, noted["shadowed_token_count"], carried, event.data["checkpoint"])
+        self._repeated[event.seq] = session.surface.generation
+        return True
+
+    def _has(self, seq: int) -> bool:
+        return seq < self._shared or seq in self._repeated
+
+    def _here(self, seq: int) -> int:
+        return self._repeated.get(seq, seq)

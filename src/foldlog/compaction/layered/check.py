@@ -103,6 +103,7 @@ def _plan(now: Situation, ladder: Ladder, ask: Ask | None) -> Plan | None:
 def _plan_ahead(now: Situation, ladder: Ladder) -> Plan | None:
     """The tail will have grown by the time this is due."""
     cut = ladder.cut_retaining(now.budgets.tail - (now.budgets.threshold - now.budgets.load))
+    cut = min(cut, ladder.settled)
     return ladder.fold_at(cut) if ladder.is_worth(cut) else None
 
 

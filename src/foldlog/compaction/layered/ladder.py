@@ -9,6 +9,7 @@ Each rung is taken only if those above were not enough:
 5. fold that step too: a checkpoint alone is a valid request.
 
 Rungs 1 to 3 aim well below the threshold, so that rewrites are rare. Rungs 4 and 5 serve only the hard limit.
+Where it can, a fold stops short of the messages that the caller is still changing.
 """
 
 from collections.abc import Collection
@@ -40,7 +41,13 @@ class Plan(NamedTuple):
 
 class Ladder:
     def __init__(
-        self, nodes: list[Node], tally: Tally, budgets: Budgets, shortener: Shortener, protected: Collection[str]
+        self,
+        nodes: list[Node],
+        tally: Tally,
+        budgets: Budgets,
+        shortener: Shortener,
+        protected: Collection[str],
+        unsettled: int,
     ) -> None:
         self._nodes, self._tally, self._budgets, self._shortener = list(nodes), tally, budgets, shortener
         self._protected, self._full_checkpoint = protected, sum(budgets.shares)
@@ -60,6 +67,7 @@ class Ladder:
         self._newest = self.step_of(self._pairing.newest_step)
         if self._tail(self._newest) > SMALL_STEP * budgets.window:
             self._newest = self.step_of(len(nodes))
+        self.settled = self.step_of(max(len(nodes) - unsettled - 1, 0)) if unsettled else len(nodes)
 
     def step_of(self, position: int) -> int:
         """The last cut at or before a position."""
@@ -90,6 +98,11 @@ class Ladder:
         """`earliest` forces a fold at least that far. None means that the request fits, and no rewrite would pay."""
         budgets = self._budgets
         cut, shortened = self._trim_tail(max(self.cut_retaining(budgets.tail), earliest))
+        if cut > self.settled and not earliest:  # the caller would change what was folded, and undo the fold
+            if self.serves(self.settled):
+                return self.fold_at(self.settled)
+            if budgets.load <= budgets.limit:
+                return None
         if needs_checkpoint:
             cut = cut or self._newest
         if not (earliest or needs_checkpoint or self.is_worth(cut)) and self._heads[cut] <= self._full_checkpoint:

@@ -16,7 +16,8 @@ def read_ahead(now: Situation) -> None:
     memo, budgets = now.memo, now.budgets
     memo.checks += 1
     is_reading = memo.reader and not memo.reader.future.done()
-    if is_reading or (now.checkpoint and memo.checks == 1):  # a process that serves one request reads nothing
+    # A process that serves one request, or a fork that lasts for one, would read in vain.
+    if is_reading or (memo.checks == 1 and (now.checkpoint or now.context.unsettled)):
         return
     memo.load_read = min(memo.load_read, budgets.load)
     folded = now.checkpoint.last.seq if now.checkpoint else -1

@@ -96,7 +96,7 @@ class Situation:
     def ladder(self) -> Ladder:
         budgets, meter = self.budgets, self.backend.meter
         shortener = Shortener(lambda message: budgets.weight(meter.size(message)), self.count, self.can_recall)
-        return Ladder(self.nodes, self.tally, budgets, shortener, self.backend.protected_tools)
+        return Ladder(self.nodes, self.tally, budgets, shortener, self.backend.protected_tools, self.context.unsettled)
 
 
 def pins_in(node: Node) -> list[str]:

@@ -1,11 +1,12 @@
-"""A client that ends each request with a note which it does not keep: every step is a fork."""
+"""Clients whose every step is a fork: they end each request with a note, or blank a result a few steps back."""
 
+import json
 import random
 import threading
 
 import pytest
-from fake_provider import APIS, FakeProvider, Refused
-from histories import body, checkpoint_in, finish_drafts, fit, history_of, prose, step, text_in, user, work
+from fake_provider import APIS, Call, FakeProvider, Refused, Reply, said
+from histories import body, checkpoint_in, finish_drafts, fit, history_of, prose, results, step, text_in, user, work
 
 from foldlog import Compactor, open_store
 from foldlog.stores.audit import verify
@@ -31,23 +32,46 @@ def test_a_note_does_not_cost_the_checkpoint(api, summarizer):
 
 
 @each_api
-@pytest.mark.parametrize(
-    "provider", [{"scale": 1.6}, {"window": 5000, "overflow": "anthropic"}], ids=["dense", "small"]
-)
+@pytest.mark.parametrize(("settings", "refusals"), [({"scale": 1.6}, 0), ({"window": 5800, "overflow": "responses"}, 1)])
 @pytest.mark.parametrize("restarts", [False, True])
-def test_what_the_provider_said_outlives_the_note(api, provider, restarts):
-    provider, refusals, store = FakeProvider("ok", **{"window": 8000} | provider), 0, open_store()
+def test_what_the_provider_said_outlives_the_note(api, settings, refusals, restarts):
+    provider, store = FakeProvider("ok", **{"window": 8000} | settings), open_store()
     compactor = Compactor(8000, store=store)
     for history in steps(api, 60):
-        compactor = Compactor(8000, store=store) if restarts and not refusals else compactor
+        compactor = Compactor(8000, store=store) if restarts else compactor
         request = compactor.fit(body(api, history))
         try:
             answer = provider.answer(api, request)
         except Refused as refused:
-            request, refusals = compactor.recover(request, refused), refusals + 1
+            request, refusals = compactor.recover(request, refused), refusals - 1
             answer = provider.answer(api, request)
         compactor.observe(request, answer)
-    assert refusals == (provider.settings.window < 8000)
+    assert refusals == 0
+
+
+@each_api
+@pytest.mark.parametrize("kept_results", [2, 7])
+@pytest.mark.parametrize("summarizes", [False, True])
+def test_blanking_old_results_does_not_fold_each_request_anew(api, kept_results, summarizes):
+    reports, prompts, checkpoints = [], [], set()
+    summarizer = (lambda prompt: prompts.append(prompt) or "the gist") if summarizes else None
+    compactor = Compactor(12_000, summarizer=summarizer, on_compaction=reports.append)
+    provider, history, places = FakeProvider(window=12_000, bind_thinking=False), [user("Tidy the reports.")], []
+    for n in range(60):
+        provider.script = Reply(prose(300, n), [Call("read", {"path": f"src/file_{n}.py"}, f"c{n}")], "hm")
+        request = compactor.fit(body(api, history, cap=400))
+        answer = provider.answer(api, request)
+        compactor.observe(request, answer)
+        finish_drafts()
+        checkpoints.add(checkpoint_in(request))
+        assert text_in(request).count("value_") == min(n, kept_results)
+        history += [*said(api, answer), *results(api, (f"c{n}", f"value_{n}_x {prose(400, -n)}"))]
+        places.append(len(history) - 1)
+        if (old := n - kept_results) >= 0:
+            history[places[old]] = results(api, (f"c{old}", "[cleared]"))[0]
+    assert 2 <= len(reports) == len(checkpoints - {None}) <= 8
+    assert len(prompts) <= len(reports) + 1
+    assert list(verify(compactor.store)) == []
 
 
 def test_a_step_reads_back_nothing_but_the_last_request(monkeypatch):
@@ -86,6 +110,9 @@ def test_a_live_conversation_forks_as_a_stored_one_does(seed, tmp_path):
         if is_result:
             kept += step(api, f"x{n}", "nothing")[-1:]
         dropped += [f"gone_{n}_"] if ending and not passes_back else []
+        if seed >= 6 and len(kept) > 12:
+            at = rng.randrange(len(kept) - 10, len(kept))
+            kept[at] = json.loads(json.dumps(kept[at]).replace(" noon ", " dusk "))
     assert list(verify(live.store)) == []
 
 

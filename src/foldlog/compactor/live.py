@@ -1,0 +1,62 @@
+"""The conversations that are kept in memory: a bounded set, indexed by how their lists of messages end."""
+
+import threading
+from collections import OrderedDict
+from typing import NamedTuple
+
+from foldlog.compactor.conversation import Conversation
+
+MAX_LIVE = 256
+MAX_LIVE_BYTES = 256 << 20
+
+Head = tuple[bytes, int, bytes]  # the chain's root, a view's length and its last digest; also without its last message
+
+
+class _Entry(NamedTuple):
+    conversation: Conversation
+    heads: set[Head]
+    size: int
+
+
+class Live:
+    """Safe across threads."""
+
+    def __init__(self) -> None:
+        self._lock = threading.RLock()
+        self._entries: OrderedDict[str, _Entry] = OrderedDict()  # by session id, the longest idle first
+        self._by_head: dict[Head, list[Conversation]] = {}
+        self._size = 0
+
+    def get(self, id: str) -> Conversation | None:
+        entry = self._entries.get(id)
+        return entry.conversation if entry else None
+
+    def ending(self, head: Head) -> tuple[Conversation, ...]:
+        return tuple(self._by_head.get(head, ()))
+
+    def keep(self, conversation: Conversation) -> None:
+        id, views = conversation.session.id, conversation.views
+        heads = {
+            (conversation.root, length, view.digests[length - 1])
+            for view in views
+            for length in range(max(len(view) - 1, 1), len(view) + 1)
+        }
+        with self._lock:
+            self.forget(id)
+            entry = self._entries[id] = _Entry(conversation, heads, sum(view.size for view in views))
+            self._size += entry.size
+            for head in heads:
+                self._by_head.setdefault(head, []).append(conversation)
+            while len(self._entries) > MAX_LIVE or (self._size > MAX_LIVE_BYTES and len(self._entries) > 1):
+                self.forget(next(iter(self._entries)))
+
+    def forget(self, id: str, only: Conversation | None = None) -> None:
+        with self._lock:
+            if id not in self._entries or only not in (None, self.get(id)):
+                return
+            entry = self._entries.pop(id)
+            self._size -= entry.size
+            for head in entry.heads:
+                self._by_head[head].remove(entry.conversation)
+                if not self._by_head[head]:
+                    del self._by_head[head]

@@ -32,7 +32,9 @@ def test_a_note_does_not_cost_the_checkpoint(api, summarizer):
 
 
 @each_api
-@pytest.mark.parametrize(("settings", "refusals"), [({"scale": 1.6}, 0), ({"window": 5800, "overflow": "responses"}, 1)])
+@pytest.mark.parametrize(
+    ("settings", "refusals"), [({"scale": 1.6}, 0), ({"window": 5800, "overflow": "responses"}, 1)]
+)
 @pytest.mark.parametrize("restarts", [False, True])
 def test_what_the_provider_said_outlives_the_note(api, settings, refusals, restarts):
     provider, store = FakeProvider("ok", **{"window": 8000} | settings), open_store()
@@ -114,6 +116,22 @@ def test_a_live_conversation_forks_as_a_stored_one_does(seed, tmp_path):
             at = rng.randrange(len(kept) - 10, len(kept))
             kept[at] = json.loads(json.dumps(kept[at]).replace(" noon ", " dusk "))
     assert list(verify(live.store)) == []
+
+
+def test_a_side_request_to_a_smaller_model_does_not_fold_the_conversation():
+    compactor, (*_, history) = Compactor(), steps("chat", 40)
+    side = body("chat", [*history[:-1], user("Give this a title.")], model="gpt-4")
+    assert checkpoint_in(compactor.fit(side))
+    request = body("chat", history, model="gpt-4o")
+    assert compactor.fit(request) == request
+
+
+def test_a_summary_that_another_branch_steered_is_not_taken_over():
+    compactor = Compactor(50_000, summarizer=lambda prompt: "On plan B." if "plan B" in prompt else "the gist")
+    shared = [user("Tidy the reports."), *work("chat", 20)]
+    asked = [*work("chat", 1, start=50), *step("chat", "x", "ok", "compact", focus="plan B")]
+    assert "On plan B." in text_in(compactor.fit([*shared, *asked]))
+    assert "plan B" not in text_in(compactor.fit([*shared, *asked[:2], *work("chat", 3, start=60)]))
 
 
 def test_deleting_a_fork_deletes_the_summaries_made_for_it():

@@ -139,6 +139,15 @@ def test_verify_finds_damage(foldlog, path, sql, body, finding):
     assert finding in foldlog("verify", fails=True)
 
 
+@pytest.mark.parametrize("text", ["<a> message 0:", "folded to save room"], ids=["first message", "checkpoint"])
+def test_import_refuses_an_edit_that_no_chain_covers(foldlog, path, tmp_path, text):
+    fill(path)
+    file, exported = tmp_path / "edited.jsonl", foldlog("sessions", "export")
+    assert text in exported
+    file.write_text(exported.replace(text, "something else"), "utf-8")
+    assert "was changed" in foldlog("sessions", "import", file, "--store", tmp_path / "other.db", fails=True)
+
+
 @pytest.mark.parametrize("together", [True, False])
 def test_imported_sessions_go_on(foldlog, path, store_url, tmp_path, together):
     ids, fitted = fill(path)

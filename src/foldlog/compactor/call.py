@@ -113,7 +113,7 @@ class Call:
         """Returns how the session stood before the last of them."""
         session, history, left_behind, mark = self._session, self._history, self._left_behind, None
         if left_behind:
-            left_behind.take_over(session)
+            left_behind.take_over(session, self._envelope.model)
         for index in self._new:
             if index == self._new[-1]:
                 mark = session.mark()
@@ -122,7 +122,7 @@ class Call:
             except InputError as error:
                 raise history.error(index, error) from None
             if left_behind and event.type == "assistant/message":
-                left_behind.take_over(session)
+                left_behind.take_over(session, self._envelope.model)
         return mark
 
     def _render(self) -> list[Any]:

@@ -6,6 +6,7 @@ Without this, each of their requests would be folded anew.
 
 from itertools import chain, takewhile
 
+from foldlog.compaction.tool import latest_ask
 from foldlog.compaction.transaction import Transaction, survivors
 from foldlog.jsonio import plain
 from foldlog.meter import Calibration
@@ -32,18 +33,22 @@ class LeftBehind:
         # A history that grew while it changed so many messages from its end is likely to do that again.
         self.unsettled = dropped if dropped < new else 0
 
-    def take_over(self, session: Session) -> None:
+    def take_over(self, session: Session, model: str | None) -> None:
         """Call it first, and after each of the model's messages. A rewrite then follows the reasoning that it did."""
         generation = session.surface.generation
         while self._next < len(self._events):
             event, self._next = self._events[self._next], self._next + 1
             if event.replace:
-                self._may_repeat = self._may_repeat and self._repeat(session, event, *event.replace)
+                is_wanted = event.data.get("checkpoint", {}).get("request", {}).get("model", model) == model
+                self._may_repeat = self._may_repeat and is_wanted and self._repeat(session, event, *event.replace)
             elif event.type == "assistant/message":
+                # Past a reply, any other fork is a conversation of its own. A `compact` call steers the summary.
+                if not self.unsettled or latest_ask([Node(event)], -1):
+                    self._events = []
                 break
             elif event.type == STRIP_REASONING:
                 session.append(event.type)
-            elif event is self._usage:
+            elif event is self._usage and event.data.get("model") == model:
                 session.append(event.type, plain(Calibration.load(event.data).adrift()))
         if session.surface.generation != generation:
             session.snapshot_here()

@@ -10,6 +10,7 @@ from foldlog.jsonio import Json
 
 SURFACE_TYPES = frozenset({"user/message", "assistant/message", "tool/result", "context/message", "steering/message"})
 CHECKPOINT_OPENING, CHECKPOINT_CLOSING = "<foldlog-checkpoint>", "</foldlog-checkpoint>"
+MESSAGE_HASH = "message_hash"  # in the data of the first message and of each replacement
 # Logged when a provider rejects a thinking signature: no thinking logged before it is sent again.
 STRIP_REASONING = "compact/strip-reasoning"
 

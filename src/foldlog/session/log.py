@@ -13,7 +13,7 @@ from foldlog.dialects.identity import canonical, chain_link, chain_root, digest
 from foldlog.errors import ConflictError, InputError, SessionBusyError, SessionError, StoreError
 from foldlog.jsonio import Json, plain
 from foldlog.session import snapshots
-from foldlog.session.events import SURFACE_TYPES, Event, Journal, MemoryJournal, Snapshot, type_for
+from foldlog.session.events import MESSAGE_HASH, SURFACE_TYPES, Event, Journal, MemoryJournal, Snapshot, type_for
 from foldlog.session.layout import Slot, from_log, layout
 from foldlog.session.pairing import Pairing
 from foldlog.session.state import State, apply
@@ -220,6 +220,8 @@ class Session:
             previous = bytes.fromhex(self.state.chain) or self._root or chain_root(f"session:{self.id}")
             data["number"] = self.state.messages + 1
             data["chain"] = chain_link(previous, message_digest or digest(canonical(message))).hex()
+        if replace or not self.state.chain:  # no link that can be checked covers these
+            data[MESSAGE_HASH] = digest(canonical(message)).hex()
         event = Event(type or type_for(reading), self.state.length, _now(), data, replace, tuple(sources))
         return self._commit(event, reading)
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from foldlog.dialects.identity import canonical, chain_link, digest
 from foldlog.errors import FoldlogError, SessionError
 from foldlog.session import Event, Node, Session
-from foldlog.session.events import SURFACE_TYPES
+from foldlog.session.events import MESSAGE_HASH, SURFACE_TYPES
 from foldlog.session.snapshots import outline
 from foldlog.stores.journal import StoredJournal
 from foldlog.stores.store import Store
@@ -54,13 +54,16 @@ def replay_checked(events: Sequence[Event]) -> Session:
 
 def _check_message(session: Session, event: Event) -> None:
     Node(event).dialect.read(event.data["message"])
+    actual = digest(canonical(event.data["message"]))
+    if event.data.get(MESSAGE_HASH, actual.hex()) != actual.hex():
+        raise SessionError("its message was changed: it does not match its hash")
     if not event.is_original:
         return
     state, chain = session.state, bytes.fromhex(event.data["chain"])
     if event.data["number"] != state.messages + 1:
         raise SessionError(f"message #{state.messages + 1} has another number")
     # The first link comes from the scope, which is not stored.
-    if state.chain and chain != chain_link(bytes.fromhex(state.chain), digest(canonical(event.data["message"]))):
+    if state.chain and chain != chain_link(bytes.fromhex(state.chain), actual):
         raise SessionError(f"message #{state.messages + 1} was changed: it does not match its hash")
 
 

@@ -39,7 +39,7 @@ def growth_errors(body: dict, model: str | None) -> Iterator[tuple[float, float]
             added = [dialect_named("chat").read(message) for message in messages[before["index"] : after["index"]]]
             estimate = sum(compactor.meter.size(message).tokens for message in added)
             guesses = (
-                compactor.meter.calibration(session, model).slope * estimate,
+                compactor.meter.calibration(session, model).pace * estimate,
                 sum(len(text_of(message.blocks)) for message in added) / 4,
             )
             yield tuple(abs(guess - true) / true for guess in guesses)

@@ -63,6 +63,22 @@ class AsyncFit(Fit):
         return len((await self.compactor.afit({"model": "m", "messages": self.history}))["messages"])
 
 
+class WithNote(Fit):
+    """Each request ends with a note that the next one lacks."""
+
+    async def call(self):
+        messages = [*self.history, {"role": "user", "content": f"{len(self.history)} messages so far."}]
+        return len(self.compactor.fit({"model": "m", "messages": messages})["messages"]) - 1
+
+
+class Blanking(Fit):
+    """The client keeps only its last five results."""
+
+    async def call(self):
+        self.history[-11] = self.history[-11] | {"content": "[cleared]"}
+        return await super().call()
+
+
 class Drafted(Fit):
     background = True
 
@@ -115,6 +131,8 @@ HARNESS = {"pydantic-ai-harness": HarnessWithoutUsage, "  given usage": plugins.
 STEPPERS = {
     "fit": Fit,
     "afit": AsyncFit,
+    "fit, passing note": WithNote,
+    "fit, results blanked": Blanking,
     "Session": SessionStep,
     **HARNESS,
     "LangChain": plugins.LangChainOwn,

@@ -1,5 +1,6 @@
 """Clients whose every step is a fork: they end each request with a note, or blank a result a few steps back."""
 
+import copy
 import json
 import random
 import threading
@@ -33,7 +34,7 @@ def test_a_note_does_not_cost_the_checkpoint(api, summarizer):
 
 @each_api
 @pytest.mark.parametrize(
-    ("settings", "refusals"), [({"scale": 1.6}, 0), ({"window": 5800, "overflow": "responses"}, 1)]
+    ("settings", "refusals"), [({"scale": 1.6}, 0), ({"window": 5300, "overflow": "responses"}, 1)]
 )
 @pytest.mark.parametrize("restarts", [False, True])
 def test_what_the_provider_said_outlives_the_note(api, settings, refusals, restarts):
@@ -74,6 +75,18 @@ def test_blanking_old_results_does_not_fold_each_request_anew(api, kept_results,
     assert 2 <= len(reports) == len(checkpoints - {None}) <= 8
     assert len(prompts) <= len(reports) + 1
     assert list(verify(compactor.store)) == []
+
+
+def test_a_failing_summarizer_gets_its_pause_although_each_step_is_a_fork():
+    attempts, history = [], [user("Tidy the reports.")]
+    compactor = Compactor(8000, summarizer=lambda prompt: attempts.append(prompt) or "")
+    for n in range(100):
+        history += step("chat", f"c{n}", prose(200, n), text=prose(100, -n))
+        history[max(-7, 2 - len(history))]["content"] = "[cleared]"
+        request = compactor.fit(copy.deepcopy(history))
+        finish_drafts()
+    assert "The summarizer failed" in request[0]["content"]
+    assert 2 <= len(attempts) <= 6
 
 
 def test_a_step_reads_back_nothing_but_the_last_request(monkeypatch):

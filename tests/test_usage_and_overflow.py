@@ -16,6 +16,18 @@ def test_usage_teaches_a_denser_tokenizer(api, style):
     assert Agent(api, 8000, provider=FakeProvider(window=8000, scale=1.55), style=style).work(80).rewrites >= 4
 
 
+@pytest.mark.parametrize("result_tokens", [6500, 7000, 7500, 9000])
+def test_text_that_was_counted_low_does_not_let_a_large_result_overflow(result_tokens):
+    compactor, provider, history = Compactor(8000), FakeProvider(window=8000), [TASK]
+    for n in range(8):
+        history += work("chat", 1, start=n)
+        request = compactor.fit(body("chat", history))
+        compactor.observe(request, round(0.7 * provider.count("chat", request)))
+    request = compactor.fit(body("chat", history + work("chat", 1, result_tokens, start=99)))
+    counted_low = 0 if checkpoint_in(request) else 0.3 * provider.count("chat", body("chat", history))
+    assert provider.count("chat", request) - counted_low <= 8000 - 200
+
+
 def test_usage_anchors_the_next_request_even_with_the_reply_appended():
     history = [TASK, *work("chat", 18)]
     for reported, extra in ((0, []), (6800, []), (6800, [assistant("Done.")])):

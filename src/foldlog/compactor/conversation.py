@@ -97,9 +97,6 @@ class Conversation:
         mark, state, surface = self.mark, self.session.state, self.session.surface
         if not mark or mark.state.length != state.last_original or mark.surface.family is not surface.family:
             return None
-        # What is kept for the family must know nothing of that message: a fold reads it, and so does a `compact` call.
-        if surface[-1].is_checkpoint or surface[-1].reading.role == "assistant":
-            return None
         views = [view for view in self.views if len(view) == length + 1 and view.rendered < state.messages]
         return next(((view, mark) for view in map(View.without_last, views) if view.opens(history)), None)
 

@@ -11,7 +11,7 @@ from foldlog.compactor.left_behind import LeftBehind
 from foldlog.compactor.live import Live
 from foldlog.dialects.identity import chain_link, digest
 from foldlog.errors import ConflictError
-from foldlog.session import Session
+from foldlog.session import Family, Session
 from foldlog.stores import Store
 from foldlog.stores.journal import StoredJournal
 from foldlog.stores.store import Place
@@ -98,15 +98,25 @@ class Finder:
             if known < len(digests) and self._goes_on_with(place, fork_at, digests[known]):
                 raise ConflictError(f"session {place.journal.id} went on while it was being opened")
             id, journal, left_behind = self._fork(place, fork_at, history, known, unique=unique)
-            if left_behind and left_behind.unsettled:  # it is outgrown, and such branches would crowd out the others
-                self._live.forget(place.journal.id)
         else:
             id = _new_id(root + digests[0], unique=unique)
             journal, left_behind = StoredJournal(self._store, id, None), None
         conversation = Conversation(Session(id, journal=journal, root=root), root)
         conversation.views, conversation.left_behind = [view], left_behind
+        if place and left_behind and left_behind.unsettled:
+            self._succeed(place.journal, conversation.session)
         conversation.lock.acquire()
         return conversation, view
+
+    def _succeed(self, outgrown: StoredJournal, fork: Session) -> None:
+        """Such branches would crowd the others out of memory. What was kept for this one goes on with its fork."""
+        parent = self._live.get(outgrown.id)
+        if parent and parent.lock.acquire(blocking=False):
+            if parent.key == outgrown.key:
+                surface = parent.session.surface
+                fork.surface.family, surface.family = surface.family.forked(fork.state.length), Family()
+                self._live.forget(outgrown.id, parent)
+            parent.lock.release()
 
     def _fork(
         self, place: Place, seq: int, history: History, known: int, *, unique: bool = False

@@ -49,6 +49,11 @@ class Calibration(msgspec.Struct, frozen=True, omit_defaults=True):
         return (prior * PRIOR_WEIGHT + self.grown_reported) / (PRIOR_WEIGHT + self.grown_estimate)
 
     @property
+    def pace(self) -> float:
+        """For what is added next. Text that was counted low, such as Chinese, says little about a large result."""
+        return max(self.slope, 1.0)
+
+    @property
     def _ratio(self) -> float:
         if self.anchor is None or self.anchor.estimate < TEMPLATE_TOKENS:
             return 0.0
@@ -57,11 +62,12 @@ class Calibration(msgspec.Struct, frozen=True, omit_defaults=True):
     @property
     def scale(self) -> float:
         """For a request that no report has counted, such as the one after a rewrite."""
-        return max(self.slope, self._ratio)
+        return max(self.pace, self._ratio)
 
     def predict(self, estimate: int, generation: int) -> float:
         if self.anchor and self.anchor.generation == generation:
-            return max(self.anchor.reported + self.slope * (estimate - self.anchor.estimate), estimate / 4)
+            growth = estimate - self.anchor.estimate
+            return max(self.anchor.reported + growth * (self.pace if growth > 0 else self.slope), estimate / 4)
         return self.scale * estimate
 
     def observe(self, point: Point) -> "Calibration":

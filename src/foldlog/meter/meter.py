@@ -83,6 +83,7 @@ class Tally:
     def __init__(self, meter: Meter) -> None:
         self._meter = meter
         self._nodes: list[Node] = []
+        self._forks = 0
         self._known: dict[int, Size] = {}
         self.sizes: list[Size] = []
         self.tokens = self.media_bytes = self.doubtful = 0
@@ -93,9 +94,9 @@ class Tally:
 
     def update(self, surface: Surface) -> None:
         if surface.nodes is not self._nodes:
-            kept = set(surface.nodes)  # by identity, since a fork uses seqs again
-            self._known = {node.seq: size for node, size in zip(self._nodes, self.sizes, strict=False) if node in kept}
-            self._nodes, self.sizes = surface.nodes, []
+            family, seqs = surface.family, self._known.keys() & {node.seq for node in surface.nodes}
+            self._known = {seq: self._known[seq] for seq in seqs if family.keeps(seq, self._forks)}
+            self._nodes, self._forks, self.sizes = surface.nodes, family.forks, []
             self.tokens = self.media_bytes = self.doubtful = 0
         for node in surface.nodes[len(self.sizes) :]:
             size = self.size(node)
@@ -106,7 +107,8 @@ class Tally:
 
     def resume(self, surface: Surface) -> None:
         """Begin from the sizes in the snapshot that this surface was opened from, and put them in the next."""
-        surface.derivers[SAVED_SIZES] = self._saved
+        surface.family.derivers[SAVED_SIZES] = self._saved
+        self._forks = surface.family.forks
         generation, *columns = surface.derived.get(SAVED_SIZES, (None,))
         if generation == surface.generation and columns:
             self._nodes, self.sizes = surface.nodes, list(map(Size, *columns))

@@ -292,6 +292,7 @@ class Session:
         """Go on as another session, whose journal holds this one's events up to the mark, without reading them."""
         self.id, self.journal, self.state, self.surface = id, journal, mark.state, mark.surface
         self.surface.nodes, self.surface.derived = self.surface.nodes[: mark.nodes], {}
+        self.surface.family.forked(self.state.length)
 
     # Replay
 

@@ -20,7 +20,7 @@ def is_due(surface: Surface, events_since: int) -> bool:
 
 
 def take(state: State, surface: Surface, rewrite: int | None = None) -> Snapshot:
-    derived = surface.derived | {name: derive(surface) for name, derive in surface.derivers.items()}
+    derived = surface.derived | {name: derive(surface) for name, derive in surface.family.derivers.items()}
     body = {"state": state, "surface": outline(surface), "generation": surface.generation, "derived": derived}
     return Snapshot(state.length - 1, encode(body), rewrite)
 

@@ -59,7 +59,20 @@ class Node:
 
 
 class Family:
-    """A key for what is kept about a surface. A fork made in memory has the same, so it need not start afresh."""
+    """The key for what others keep about a surface. A fork that outgrows its parent takes it over."""
+
+    def __init__(self) -> None:
+        self.derivers: dict[str, Callable[[Surface], Any]] = {}  # asked at each snapshot, for the entry of that name
+        self.forks = 0
+        self._base = 0
+
+    def forked(self, base: int) -> "Family":
+        self.forks, self._base = self.forks + 1, base
+        return self
+
+    def keeps(self, seq: int, since: int) -> bool:
+        """Whether a seq still means the event that it did when `forks` was `since`."""
+        return since == self.forks or (since == self.forks - 1 and seq < self._base)
 
 
 class Surface(Sequence[Node]):
@@ -69,7 +82,6 @@ class Surface(Sequence[Node]):
         self.family = Family()
         # What others have worked out from these nodes. It is saved with a snapshot, to spare the next open that work.
         self.derived: Json = derived or {}
-        self.derivers: dict[str, Callable[[Surface], Any]] = {}  # asked at each snapshot, for the entry of that name
 
     def __len__(self) -> int:
         return len(self.nodes)

@@ -54,6 +54,7 @@ class LayeredCompaction(CompactService):
 
     def _situation(self, session: Session, context: CompactContext) -> Situation:
         family = session.surface.family
-        memo = self._memos.get(family) or self._memos.setdefault(family, Memo(session))
-        memo.drafter.session_id = session.id
+        memo = self._memos.get(family)
+        if memo is None or not memo.follow(session):
+            memo = self._memos[family] = Memo(session)
         return Situation(self, session, context, memo)

@@ -118,6 +118,7 @@ def _drafted(now: Situation, ladder: Ladder, plan: Plan, ask: Ask | None) -> Pla
     if not drafter.is_busy and not serves(cut_at.get(drafter.story.number, 0)):
         drafter.pins_read.update(dict.fromkeys(now.pins_shown))
         cuts = filter(serves, cut_at.values())
+        now.memo.reach = max(now.memo.reach, now.nodes[-1].last.seq if focus else -1)  # a focus comes from the tail
         joined = drafter.adopt([goal_at(now, now.nodes[0], now.nodes[cut - 1], focus) for cut in cuts])
         if not serves(cut_at.get(drafter.story.number, 0)) and not drafter.is_resting:
             start_draft(now, drafter, now.nodes[: cut_at[joined.number] if joined else plan.cut], focus)

@@ -25,13 +25,22 @@ class Memo:
 
     def __init__(self, session: Session) -> None:
         self.drafter = Drafter(session)
-        self.checks = 0
+        self.reach = -1  # the seq of the last original that was given to a job
+        self._forks, self.checks = session.surface.family.forks, 0
         self.reader: jobs.Job | None = None
         self.load_read = 0.0  # the load at which the ledger last read ahead
 
     @cached_property
     def ledger(self) -> Ledger:
         return Ledger()
+
+    def follow(self, session: Session) -> bool:
+        """Go on with a fork, unless this knows of a message that the fork does not have."""
+        family = session.surface.family
+        if family.forks == self._forks:
+            return True
+        since, self._forks, self.drafter.session_id = self._forks, family.forks, session.id
+        return family.keeps(max(self.reach, self.ledger.seq, self.drafter.story.seq), since)
 
 
 class Situation:

@@ -34,6 +34,7 @@ def start_draft(now: Situation, drafter: Drafter, nodes: list[Node], focus: str 
     backend, summarizer, ledger = now.backend, now.summarizer, now.memo.ledger
     assert summarizer is not None
     earlier = known_story(now, drafter, nodes)
+    now.memo.reach = max(now.memo.reach, nodes[-1].last.seq)
     unread = now.session.originals(nodes, earlier.seq)
     words = max(40, int(now.budgets.shares.summary * _WORDS_PER_TOKEN))
     instruction = prompts.instruction(prompts.STORY.format(words=words), backend.instructions, focus)

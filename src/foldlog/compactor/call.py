@@ -6,16 +6,17 @@ from typing import TYPE_CHECKING, Any, TypedDict
 from foldlog.compaction import CompactContext
 from foldlog.compaction.layered.budgets import MIN_LIMIT
 from foldlog.compaction.layered.situation import pins_in
-from foldlog.compactor.conversation import Conversation, View
+from foldlog.compactor.conversation import MAX_MARKS, Conversation
 from foldlog.compactor.feedback import Feedback
 from foldlog.compactor.history import History
+from foldlog.compactor.view import View
 from foldlog.dialects import dialect_named
 from foldlog.dialects.envelope import Envelope
 from foldlog.dialects.refusals import Refusal
 from foldlog.errors import InputError, WindowTooSmallError
 from foldlog.jsonio import Json, plain
 from foldlog.session.events import STRIP_REASONING
-from foldlog.session.log import Mark
+from foldlog.session.state import Mark
 from foldlog.summarizers import SummarizerLike, as_summarizer
 
 if TYPE_CHECKING:
@@ -98,32 +99,31 @@ class Call:
         session, history, conversation = self._session, self._history, self._conversation
         generation = session.surface.generation
         with session.atomic_turn():
-            mark = self._log_new() or conversation.mark
+            marks = self._log_new()
             check()
             rendered = self._render()
             returned = conversation.returned_view(
                 rendered, needs_thinking=self._envelope.needs_thinking, link=session.surface.generation != generation
             )
-        conversation.advance(self._view, history, returned)
-        conversation.mark = mark
+        conversation.advance(self._view, history, returned, marks)
         conversation.sent = self._envelope.with_history(rendered)
         return conversation.sent
 
-    def _log_new(self) -> Mark | None:
-        """Returns how the session stood before the last of them."""
-        session, history, left_behind, mark = self._session, self._history, self._left_behind, None
+    def _log_new(self) -> list[Mark]:
+        """Returns how the session stood before each of the last few."""
+        session, history, left_behind, marks = self._session, self._history, self._left_behind, []
         if left_behind:
             left_behind.take_over(session, self._envelope.model)
         for index in self._new:
-            if index == self._new[-1]:
-                mark = session.mark()
+            if index >= self._new.stop - MAX_MARKS:
+                marks.append(session.mark())
             try:
                 event = session.add_known(history.json(index), self._dialect, history.digest(index))
             except InputError as error:
                 raise history.error(index, error) from None
             if left_behind and event.type == "assistant/message":
                 left_behind.take_over(session, self._envelope.model)
-        return mark
+        return marks
 
     def _render(self) -> list[Any]:
         return self._conversation.render(self._view, self._history, needs_thinking=self._envelope.needs_thinking)

@@ -1,63 +1,20 @@
 """A live conversation: its session, the lists by which a caller may name it, and the request that it renders to."""
 
-import copy
 import threading
-from collections.abc import Iterable
-from contextlib import suppress
-from itertools import compress, count
-from operator import ne
 from typing import Any
 
 from foldlog.compactor.history import History
 from foldlog.compactor.left_behind import LeftBehind
+from foldlog.compactor.view import View
 from foldlog.dialects.identity import canonical, chain_link, digest
 from foldlog.dialects.markers import marked, marker_of
 from foldlog.jsonio import plain
 from foldlog.session import Session
 from foldlog.session.layout import Slot
-from foldlog.session.log import Mark
+from foldlog.session.state import Mark
 from foldlog.stores.journal import StoredJournal
 
-
-class View:
-    """A list of messages that stands for the whole log so far: the originals, or a rendering of them.
-
-    Past the first `rendered` originals, the one numbered `n` is at index `n - 1 - offset`.
-    """
-
-    def __init__(self, offset: int = 0, rendered: int = 0, generation: int | None = None) -> None:
-        self.offset, self.rendered, self.generation = offset, rendered, generation
-        self.twins: list[Any] = []
-        self.digests: list[bytes] = []
-        self.size = 0
-
-    def __len__(self) -> int:
-        return len(self.twins)
-
-    def extend(self, history: History, indexes: Iterable[int]) -> "View":
-        for index in indexes:
-            self.digests.append(history.digest(index))  # first, since others read both without the lock
-            self.twins.append(history.twin(index))
-            self.size += history.size(index)
-        return self
-
-    def without_last(self) -> "View":
-        view = copy.copy(self)
-        view.twins, view.digests = self.twins[:-1], self.digests[:-1]
-        view.size -= History(self.twins[-1:]).size(0)
-        return view
-
-    def opens(self, history: History) -> bool:
-        """Whether the history begins with this list. Only messages that differ by `==` are hashed."""
-        if len(self.twins) > len(history.messages):
-            return False
-        with suppress(TypeError):  # lists are ordered by their first unequal items, and messages have no order
-            return self.twins <= history.messages
-        for index in compress(count(), map(ne, self.twins, history.messages)):
-            if history.digest(index) != self.digests[index]:
-                return False
-            self.twins[index] = history.twin(index)  # a cache marker moved, say
-        return True
+MAX_MARKS = 64
 
 
 class Conversation:
@@ -66,7 +23,7 @@ class Conversation:
         self.views: list[View] = []
         self.lock = threading.Lock()
         self.left_behind: LeftBehind | None = None  # in a new fork
-        self.mark: Mark | None = None  # the session just before its last message
+        self.marks: dict[int, Mark] = {}  # the session before each of its last messages, by how many it had
         self.sent: object = None  # the very request that was last returned
         self._layout: tuple[object, list[Slot], int] | None = None
 
@@ -92,25 +49,33 @@ class Conversation:
                 return view
         return None
 
-    def before_last(self, history: History, length: int) -> tuple[View, Mark] | None:
-        """The view and the session as they were before the last message, if the history begins with that view."""
-        mark, state, surface = self.mark, self.session.state, self.session.surface
-        if not mark or mark.state.length != state.last_original or mark.surface.family is not surface.family:
-            return None
-        views = [view for view in self.views if len(view) == length + 1 and view.rendered < state.messages]
-        return next(((view, mark) for view in map(View.without_last, views) if view.opens(history)), None)
+    def departure(self, history: History) -> tuple[View, Mark] | None:
+        """The view and the session as they were where the history leaves them, if that was not long ago."""
+        for view in self.views if self.marks else ():
+            shared = view.shared(history)
+            mark = self.marks.get(shared + view.offset)
+            if mark is None or mark.family is not self.session.surface.family:  # a rollback begins a new one
+                continue
+            if view.rendered <= mark.state.messages and 0 < shared < len(view) <= len(history.messages):
+                return view.first(shared), mark
+        return None
 
     def is_current(self, view: View) -> bool:
         """Whether a caller who holds this list holds the latest request, or all that it is made from."""
         return not view.rendered or view.generation == self.session.surface.generation
 
-    def advance(self, used: View, history: History, returned: View | None) -> None:
+    def advance(self, used: View, history: History, returned: View | None, marks: list[Mark]) -> None:
         """After a fit. The originals are kept in memory only for a caller who passes them."""
         added = range(len(used), len(history.messages))
         others = [view for view in self.views if view is not used and view.rendered and self.is_current(view)]
         self.views = [view.extend(history, added) for view in [used, *(others if returned is None else [])]]
         if returned is not None:
             self.views.append(returned)
+        self.marks.update((mark.state.messages, mark) for mark in marks)
+        # A mark holds on to messages that were folded since, so it goes once no view can lead back to it.
+        oldest = max(self.session.state.messages - MAX_MARKS, min(view.rendered for view in self.views))
+        while self.marks and (first := next(iter(self.marks))) < oldest:
+            del self.marks[first]
 
     def render(self, view: View, history: History, *, needs_thinking: bool) -> list[Any]:
         generation, messages = self.session.surface.generation, history.messages

@@ -5,13 +5,14 @@ from contextlib import ExitStack
 from itertools import accumulate
 
 from foldlog import jobs
-from foldlog.compactor.conversation import Conversation, View
+from foldlog.compactor.conversation import Conversation
 from foldlog.compactor.history import History
 from foldlog.compactor.left_behind import LeftBehind
 from foldlog.compactor.live import Live
+from foldlog.compactor.view import View
 from foldlog.dialects.identity import chain_link, digest
 from foldlog.errors import ConflictError
-from foldlog.session import Family, Session
+from foldlog.session import Session
 from foldlog.stores import Store
 from foldlog.stores.journal import StoredJournal
 from foldlog.stores.store import Place
@@ -26,19 +27,20 @@ class Finder:
     def find(self, history: History, root: bytes, sent: object, *, unique: bool) -> tuple[Conversation, View]:
         """A new session's id follows from its messages, so that two workers make one, unless `unique` is asked for."""
         for length in range(len(history.messages), 0, -1):
-            for conversation in self._live.ending((root, length, history.digest(length - 1))):
+            alike = self._live.ending((root, length, history.digest(length - 1)))
+            for conversation in alike:
                 # Matched before it is locked, so that nobody waits on a conversation that only ends alike.
                 view = conversation.view_of(history, sent, length)
-                if view is None:
-                    if not unique and (earlier := self._go_back(conversation, history, length)):
-                        return conversation, earlier
-                elif self._enter(conversation):
+                if view and self._enter(conversation):
                     if view in conversation.views and len(view) == length:
                         return conversation, view
                     self.release(conversation)
                     went_on_alike = any(each.opens(history) for each in conversation.views)
                     if went_on_alike:
                         return self.find(history, root, None, unique=unique)
+            for conversation in () if unique else alike:
+                if view := self._go_back(conversation, history):
+                    return conversation, view
         return self._open(history, root, unique)
 
     def release(self, conversation: Conversation, *, keep: bool = True) -> None:
@@ -62,28 +64,27 @@ class Finder:
             raise
         return True
 
-    def _go_back(self, conversation: Conversation, history: History, length: int) -> View | None:
-        """Fork a live conversation in memory, for a history that has another message in the place of its last.
+    def _go_back(self, conversation: Conversation, history: History) -> View | None:
+        """Turn a live conversation into the fork that `_open` would make, for a history that changed near its end.
 
-        The fork is the one that `_open` would make. A client that ends each request with a passing note needs it
-        at every step.
+        Some clients need that at every step. The fork keeps the parent's sizes, ledger and summary under way.
         """
-        if length == len(history.messages) or not conversation.lock.acquire(blocking=False):
+        if not conversation.lock.acquire(blocking=False):
             return None
         with ExitStack() as unless_forked:
             unless_forked.callback(conversation.lock.release)
-            earlier = conversation.before_last(history, length)
-            if earlier is None:
+            departure = conversation.departure(history)
+            if departure is None:
                 return None
-            view, mark = earlier
-            chain, following = bytes.fromhex(mark.state.chain), history.digest(length)
-            index, place = self._store.locate([chain, chain_link(chain, following)]) or (0, None)
+            (view, mark), conversation.marks = departure, {}
+            chain = bytes.fromhex(mark.state.chain)
+            index, place = self._store.locate([chain, chain_link(chain, history.digest(len(view)))]) or (0, None)
             if index or not place or place.journal.key != conversation.key:  # the store knows better
                 return None
-            id, journal, conversation.left_behind = self._fork(place, mark.state.length, history, length)
+            id, journal, conversation.left_behind = self._fork(place, mark.state.length, history, len(view))
             self._live.forget(conversation.session.id, conversation)
             conversation.session.become_fork(mark, id, journal)
-            conversation.views, conversation.mark, conversation.sent = [view], None, None
+            conversation.views, conversation.sent = [view], None
             unless_forked.pop_all()
             return view
 
@@ -103,20 +104,10 @@ class Finder:
             journal, left_behind = StoredJournal(self._store, id, None), None
         conversation = Conversation(Session(id, journal=journal, root=root), root)
         conversation.views, conversation.left_behind = [view], left_behind
-        if place and left_behind and left_behind.unsettled:
-            self._succeed(place.journal, conversation.session)
+        if place and left_behind and left_behind.unsettled:  # outgrown, and such branches would crowd out the others
+            self._live.forget(place.journal.id)
         conversation.lock.acquire()
         return conversation, view
-
-    def _succeed(self, outgrown: StoredJournal, fork: Session) -> None:
-        """Such branches would crowd the others out of memory. What was kept for this one goes on with its fork."""
-        parent = self._live.get(outgrown.id)
-        if parent and parent.lock.acquire(blocking=False):
-            if parent.key == outgrown.key:
-                surface = parent.session.surface
-                fork.surface.family, surface.family = surface.family.forked(fork.state.length), Family()
-                self._live.forget(outgrown.id, parent)
-            parent.lock.release()
 
     def _fork(
         self, place: Place, seq: int, history: History, known: int, *, unique: bool = False

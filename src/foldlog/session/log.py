@@ -5,7 +5,7 @@ import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any, NamedTuple
+from typing import Any
 
 from foldlog.content import Reading
 from foldlog.dialects import Dialect, detect, dialect_named
@@ -16,18 +16,10 @@ from foldlog.session import snapshots
 from foldlog.session.events import MESSAGE_HASH, SURFACE_TYPES, Event, Journal, MemoryJournal, Snapshot, type_for
 from foldlog.session.layout import Slot, from_log, layout
 from foldlog.session.pairing import Pairing
-from foldlog.session.state import State, apply
+from foldlog.session.state import Mark, State, apply
 from foldlog.session.surface import Node, Surface
 
 INTERRUPTED_RESULT = "Error: the agent stopped before this call returned. It may or may not have taken effect."
-
-
-class Mark(NamedTuple):
-    """How a session stood at one time."""
-
-    state: State
-    surface: Surface
-    nodes: int  # how many it had: the list may have grown since
 
 
 class Session:
@@ -242,15 +234,14 @@ class Session:
             yield
             return
         events = self._batch = []
-        state, nodes, generation = copy.copy(self.state), self.surface.nodes, self.surface.generation
-        count = len(nodes)
+        before = self.mark()
         try:
             yield
             if events:
-                self._save(events, generation)
+                self._save(events, before.generation)
         except BaseException as error:
             if events:
-                self.state, self.surface = state, Surface(nodes[:count], generation)
+                self.state, self.surface = before.state, before.surface()
             if isinstance(error, ConflictError):  # the turn is lost; the next one begins by catching up
                 self._let_go()
             raise
@@ -286,13 +277,15 @@ class Session:
     # Going back
 
     def mark(self) -> Mark:
-        return Mark(copy.copy(self.state), copy.copy(self.surface), len(self.surface.nodes))
+        surface = self.surface
+        return Mark(copy.copy(self.state), surface.nodes, len(surface.nodes), surface.generation, surface.family)
 
     def become_fork(self, mark: Mark, id: str, journal: Journal) -> None:
         """Go on as another session, whose journal holds this one's events up to the mark, without reading them."""
-        self.id, self.journal, self.state, self.surface = id, journal, mark.state, mark.surface
-        self.surface.nodes, self.surface.derived = self.surface.nodes[: mark.nodes], {}
-        self.surface.family.forked(self.state.length)
+        self.id, self.journal = id, journal
+        self.state, self.surface = mark.state, mark.surface()
+        self.surface.family = mark.family
+        mark.family.fork_at(self.state.length)
 
     # Replay
 

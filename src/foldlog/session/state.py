@@ -12,7 +12,7 @@ import msgspec
 from foldlog.content import Reading
 from foldlog.errors import SessionError
 from foldlog.session.events import STRIP_REASONING, SURFACE_TYPES, Event
-from foldlog.session.surface import Node, Surface
+from foldlog.session.surface import Family, Node, Surface
 
 
 class State(msgspec.Struct, omit_defaults=True):
@@ -30,6 +30,19 @@ class State(msgspec.Struct, omit_defaults=True):
     dialect: str = "chat"
     strip_before: int = 0
     usage: dict[str, Any] | None = None  # the data of the latest meter/usage event
+
+
+class Mark(msgspec.Struct):
+    """How a session stood at one time."""
+
+    state: State
+    nodes: list[Node]
+    count: int  # the list may have grown since
+    generation: int
+    family: Family
+
+    def surface(self) -> Surface:
+        return Surface(self.nodes[: self.count], self.generation)
 
 
 def apply(state: State, surface: Surface, event: Event, reading: Reading | None = None) -> None:

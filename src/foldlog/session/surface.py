@@ -59,16 +59,15 @@ class Node:
 
 
 class Family:
-    """The key for what others keep about a surface. A fork that outgrows its parent takes it over."""
+    """The key for what others keep about a surface. A fork made in memory takes it over."""
 
     def __init__(self) -> None:
         self.derivers: dict[str, Callable[[Surface], Any]] = {}  # asked at each snapshot, for the entry of that name
         self.forks = 0
         self._base = 0
 
-    def forked(self, base: int) -> "Family":
+    def fork_at(self, base: int) -> None:
         self.forks, self._base = self.forks + 1, base
-        return self
 
     def keeps(self, seq: int, since: int) -> bool:
         """Whether a seq still means the event that it did when `forks` was `since`."""

@@ -82,6 +82,7 @@ def sessions_table(folder: Path, postgres: str | None) -> None:
             rows[f"file / content: {name}", size] = path.stat().st_size / (size * MESSAGE_BYTES)
 
     def reopen(size: int):
+        """From a closed file, through the pre-step check, to the messages to send."""
         store = open_store(ours[size])
         session = store.session("bench")
         LayeredCompaction(window=WINDOW).before_step(session, CONTEXT)

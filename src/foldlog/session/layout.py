@@ -35,7 +35,8 @@ def _edited(slot: Slot) -> Json:
 def layout(surface: Surface, strip_before: int, *, needs_thinking: bool) -> Iterator[Slot]:
     """Reasoning logged before `strip_before` is stripped; so is any behind a rewrite, unless the request needs it."""
     waiting: list[Slot] = []
-    for node in surface.nodes:
+    rest, last_change = iter(surface.nodes), max(surface.generation, strip_before)
+    for node in rest:
         if waiting and node.reading.role != "user":  # a system message may only follow the user and precede the model
             yield from waiting
             waiting = []
@@ -48,6 +49,8 @@ def layout(surface: Surface, strip_before: int, *, needs_thinking: bool) -> Iter
             strip_before = max(strip_before, node.seq)
         is_stale = node.last.seq < strip_before and not node.is_checkpoint
         yield Slot(node, False, is_stale and _has_bound_reasoning(node))
+        if node.seq > last_change and not waiting:  # the rest came later still, and are sent as they are
+            yield from map(Slot, rest)
     yield from waiting
 
 

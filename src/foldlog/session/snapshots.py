@@ -1,6 +1,7 @@
 """What an open needs in place of the events so far: the state, the seqs on the surface, and what was derived."""
 
 from collections.abc import Callable
+from itertools import groupby
 from typing import Any
 
 import msgspec
@@ -44,23 +45,23 @@ def _describe(node: Node) -> Any:
     return [node.seq, node.first_seq, node.last.seq, list(map(_describe, node.carried))]
 
 
-def _seqs_in(entries: list[Any]) -> set[int]:
-    seqs = {entry for entry in entries if type(entry) is int}
+def _seqs_in(entries: list[Any]) -> list[int]:
+    seqs = [entry for entry in entries if type(entry) is int]
     for seq, _, last, carried in [entry for entry in entries if type(entry) is not int]:
-        seqs |= {seq, last, *_seqs_in(carried)}
+        seqs += seq, last, *_seqs_in(carried)
     return seqs
 
 
 def _build(entries: list[Any], events: dict[int, Event]) -> list[Node]:
     nodes: list[Node] = []
-    for entry in entries:
-        if type(entry) is int:
-            nodes.append(Node(events[entry]))
+    for kind, run in groupby(entries, type):
+        if kind is int:
+            nodes += map(Node, map(events.__getitem__, run))
             continue
-        seq, first, last, carried = entry
-        node = Node(events[seq])
-        node.first_seq, node.last, node.carried = first, events[last], tuple(_build(carried, events))
-        if first != last:
-            node.count = node.number - (nodes[-1].number if nodes else 0)
-        nodes.append(node)
+        for seq, first, last, carried in run:
+            node = Node(events[seq])
+            node.first_seq, node.last, node.carried = first, events[last], tuple(_build(carried, events))
+            if first != last:
+                node.count = node.number - (nodes[-1].number if nodes else 0)
+            nodes.append(node)
     return nodes

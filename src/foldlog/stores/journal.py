@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 LATEST = "length, (SELECT body FROM foldlog_snapshots WHERE session = key ORDER BY seq DESC LIMIT 1)"
 _END = 1 << 62
 _SCAN_EVENTS = 2000
-_NEAR_EVENTS = 16  # reading through this many costs less than looking one up
+_EVENTS_PER_PICK = 5
 
 
 class StoredJournal:
@@ -56,12 +56,11 @@ class StoredJournal:
         return events
 
     def pick(self, seqs: Sequence[int]) -> dict[int, Event]:
-        close = len(seqs) - 1  # a surface ends in a run of messages, with only markers between them
-        while close > 0 and seqs[close] - seqs[close - 1] <= _NEAR_EVENTS:
-            close -= 1
-        run = self.bodies(seqs[close], seqs[-1] + 1, "AND e.number >= 0") if seqs else []
+        # A surface ends in a run of messages with only markers between them, which is read as a range.
+        dense = (seq for at, seq in enumerate(seqs) if seqs[-1] - seq <= _EVENTS_PER_PICK * (len(seqs) - at))
+        run = self.bodies(next(dense), seqs[-1] + 1, "AND e.number >= 0") if seqs else []
         found = {event.seq: event for event in load_events(run)}
-        for some in batches([seq for seq in seqs if seq not in found]):
+        for some in batches(sorted(set(seqs).difference(found))):
             # Adding 0 keeps the planner from walking all of the range in place of looking each one up.
             among = f"AND e.seq IN ({placeholders(some)})"
             bodies = self._select("events", some[0], some[-1] + 1, among, some, seq="e.seq + 0")

@@ -25,7 +25,7 @@ def read_ahead(now: Situation) -> None:
     if is_behind or budgets.load >= max(_MARK * budgets.span, memo.load_read + _TOKENS):
         memo.load_read, ledger, journal = budgets.load, memo.ledger, now.session.journal
         cut = walk([size.tokens for size in now.tally.sizes], [True] * (len(now.nodes) + 1), 2 * budgets.tail)
-        cut = max(min(cut, len(now.nodes) - now.context.unsettled), 0)
+        cut = max(min(cut, len(now.nodes) - 2 * now.context.unsettled), 0)
         unread = now.session.originals(now.nodes[:cut], max(ledger.seq, folded))
         memo.reach = max(memo.reach, unread[-1].seq if unread else folded)
         memo.reader = jobs.Job(lambda: _read(ledger, journal, folded, unread))

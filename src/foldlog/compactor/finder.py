@@ -27,7 +27,7 @@ class Finder:
     def find(self, history: History, root: bytes, sent: object, *, unique: bool) -> tuple[Conversation, View]:
         """A new session's id follows from its messages, so that two workers make one, unless `unique` is asked for."""
         for length in range(len(history.messages), 0, -1):
-            alike = self._live.ending((root, length, history.digest(length - 1)))
+            alike = self._live.alike(root, history, length)
             for conversation in alike:
                 # Matched before it is locked, so that nobody waits on a conversation that only ends alike.
                 view = conversation.view_of(history, sent, length)

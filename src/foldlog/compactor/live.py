@@ -5,6 +5,7 @@ from collections import OrderedDict
 from typing import NamedTuple
 
 from foldlog.compactor.conversation import Conversation
+from foldlog.compactor.history import History
 
 MAX_LIVE = 256
 MAX_LIVE_BYTES = 256 << 20
@@ -14,7 +15,7 @@ Head = tuple[bytes, int, bytes]  # the chain's root, a view's length and its las
 
 class _Entry(NamedTuple):
     conversation: Conversation
-    heads: set[Head]
+    heads: set[tuple[Head, bytes]]  # each with its view's first digest
     size: int
 
 
@@ -24,20 +25,23 @@ class Live:
     def __init__(self) -> None:
         self._lock = threading.RLock()
         self._entries: OrderedDict[str, _Entry] = OrderedDict()  # by session id, the longest idle first
-        self._by_head: dict[Head, list[Conversation]] = {}
+        self._by_head: dict[Head, list[tuple[bytes, Conversation]]] = {}
         self._size = 0
 
     def get(self, id: str) -> Conversation | None:
         entry = self._entries.get(id)
         return entry.conversation if entry else None
 
-    def ending(self, head: Head) -> tuple[Conversation, ...]:
-        return tuple(self._by_head.get(head, ()))
+    def alike(self, root: bytes, history: History, length: int) -> list[Conversation]:
+        """Those that end as the history does at that length. Runs of one task on many inputs all do."""
+        found = tuple(self._by_head.get((root, length, history.digest(length - 1)), ()))
+        opening = history.digest(0) if len(found) > 1 else None
+        return [conversation for first, conversation in found if opening in (None, first)]
 
     def keep(self, conversation: Conversation) -> None:
         id, views = conversation.session.id, conversation.views
         heads = {
-            (conversation.root, length, view.digests[length - 1])
+            ((conversation.root, length, view.digests[length - 1]), view.digests[0])
             for view in views
             for length in range(max(len(view) - 1, 1), len(view) + 1)
         }
@@ -45,8 +49,8 @@ class Live:
             self.forget(id)
             entry = self._entries[id] = _Entry(conversation, heads, sum(view.size for view in views))
             self._size += entry.size
-            for head in heads:
-                self._by_head.setdefault(head, []).append(conversation)
+            for head, first in heads:
+                self._by_head.setdefault(head, []).append((first, conversation))
             while len(self._entries) > MAX_LIVE or (self._size > MAX_LIVE_BYTES and len(self._entries) > 1):
                 self.forget(next(iter(self._entries)))
 
@@ -56,7 +60,7 @@ class Live:
                 return
             entry = self._entries.pop(id)
             self._size -= entry.size
-            for head in entry.heads:
-                self._by_head[head].remove(entry.conversation)
+            for head, first in entry.heads:
+                self._by_head[head].remove((first, entry.conversation))
                 if not self._by_head[head]:
                     del self._by_head[head]

@@ -208,12 +208,13 @@ class Session:
             raise SessionError(f"{type} is log-only and cannot join the surface")
         data["dialect"] = data.get("dialect") or detect([message]) or self.state.dialect
         reading = dialect_named(data["dialect"]).read(message)
+        message_digest = message_digest or digest(canonical(message))
         if replace is None:
             previous = bytes.fromhex(self.state.chain) or self._root or chain_root(f"session:{self.id}")
             data["number"] = self.state.messages + 1
-            data["chain"] = chain_link(previous, message_digest or digest(canonical(message))).hex()
+            data["chain"] = chain_link(previous, message_digest).hex()
         if replace or not self.state.chain:  # no link that can be checked covers these
-            data[MESSAGE_HASH] = digest(canonical(message)).hex()
+            data[MESSAGE_HASH] = message_digest.hex()
         event = Event(type or type_for(reading), self.state.length, _now(), data, replace, tuple(sources))
         return self._commit(event, reading)
 

@@ -2,6 +2,8 @@ import os
 
 import pytest
 
+from foldlog import open_store
+
 
 @pytest.fixture(scope="session")
 def postgres_server():
@@ -32,3 +34,9 @@ def store_url(request, tmp_path):
 @pytest.fixture(autouse=True)
 def _away_from_the_users_store(monkeypatch):
     monkeypatch.delenv("FOLDLOG_STORE", raising=False)
+
+
+@pytest.fixture
+def store(store_url):
+    with open_store(store_url) as opened:
+        yield opened

@@ -8,19 +8,13 @@ import pytest
 from estimate_texts import ENGLISH_AND_CODE, OTHERS
 from histories import assistant, finish_drafts, image, prose, step, text_part, user, work
 
-from foldlog import CompactContext, Compactor, LayeredCompaction, Session, StoreError, open_store
+from foldlog import CompactContext, Compactor, LayeredCompaction, Session, StoreError
 from foldlog.dialects import dialect_named
 from foldlog.meter import Meter
 from foldlog.meter.meter import SAVED_SIZES
 from foldlog.stores.audit import verify
 
 CONTEXT = CompactContext(system="Be brief.")
-
-
-@pytest.fixture
-def store(store_url):
-    with open_store(store_url) as opened:
-        yield opened
 
 
 def take_turn(session, backend, messages):

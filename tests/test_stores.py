@@ -26,12 +26,6 @@ from foldlog.stores import lease, removal, sqlite
 from foldlog.stores.records import unpacked
 
 
-@pytest.fixture
-def store(store_url):
-    with open_store(store_url) as opened:
-        yield opened
-
-
 def logged(store, id, messages):
     session = store.session(id)
     with session.turn():

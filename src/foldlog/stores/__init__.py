@@ -15,7 +15,7 @@ from foldlog.stores.store import SessionInfo, Store
 __all__ = ["SessionInfo", "Store", "open_store"]
 
 # Meant for another database, or mistyped: taken as a file's name, it would put its password in a message.
-_NOT_A_PATH = re.compile(r"^\s*[\w+.-]{2,}:/|://|(^|\s)(host|dbname|password)=|^:memory:$")
+_NOT_A_PATH = re.compile(r"^\s*[\w+.-]{2,}:/|://|(^|\s)(host|dbname|password)=|^:memory:$|\x00")
 
 
 def open_store(location: "str | os.PathLike[str] | None" = None, *, create: bool = True) -> Store:
@@ -31,11 +31,6 @@ def open_store(location: "str | os.PathLike[str] | None" = None, *, create: bool
                 "a PostgreSQL store needs the extra 'postgres', or: pip install 'psycopg[binary,pool]'"
             ) from error
         return Store(Postgres(text, create=create))
-    if (
-        not isinstance(text, str)
-        or not text
-        or "\0" in text
-        or ((":" in text or "=" in text) and _NOT_A_PATH.search(text))
-    ):
+    if not isinstance(text, str) or not text or _NOT_A_PATH.search(text):
         raise SettingError("store must be the path of a SQLite file, or a URL that begins with postgresql://")
     return Store(SQLite(text, create=create))

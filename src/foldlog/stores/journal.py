@@ -118,14 +118,15 @@ class StoredJournal:
         seq: str = "e.seq",
         order: str = "",
     ) -> list[bytes]:
+        def select(source: str) -> str:
+            return f"SELECT e.body FROM {source} ORDER BY e.seq {order}"
+
         if self._is_root:  # compiling the recursion would be a tenth of an open
-            source = f"foldlog_{table} e WHERE e.session = ? AND {seq} >= ? AND {seq} < ? {condition}"
-            sql = f"SELECT e.body FROM {source} ORDER BY e.seq {order}"
-            rows = self._database.run(sql, (self.key, start, stop, *parameters))
+            own = f"foldlog_{table} e WHERE e.session = ? AND {seq} >= ? AND {seq} < ? {condition}"
+            rows = self._database.run(select(own), (self.key, start, stop, *parameters))
         else:
-            source = self._rows(table, f"{seq} >= ? AND {seq} < line.stop {condition}")
-            sql = f"SELECT e.body FROM {source} ORDER BY e.seq {order}"
-            rows = self._in_lineage(sql, (start, *parameters), start, stop)
+            inherited = self._rows(table, f"{seq} >= ? AND {seq} < line.stop {condition}")
+            rows = self._in_lineage(select(inherited), (start, *parameters), start, stop)
         return [body for (body,) in rows]
 
     def _rows(self, table: str, condition: str) -> str:

@@ -54,8 +54,8 @@ def test_a_corrupt_file_never_verifies_and_raises_only_store_errors(tmp_path):
     with Compactor(WINDOW, store=tmp_path / "whole.db") as compactor:
         compactor.fit(history("a", 41))
     whole, rng = (tmp_path / "whole.db").read_bytes(), random.Random(0)
-    broken = [whole[: len(whole) // 2]]
-    broken += [whole[:at] + rng.randbytes(2048) + whole[at + 2048 :] for at in range(0, len(whole), 2048)]
+    broken, page = [whole[: len(whole) // 2]], int.from_bytes(whole[16:18])  # the header states the size of a page
+    broken += [whole[:at] + rng.randbytes(page) + whole[at + page :] for at in range(0, len(whole), page)]
     for number, data in enumerate(broken):
         (path := tmp_path / f"{number}.db").write_bytes(data)
         with suppress(StoreError), Compactor(WINDOW, store=path) as compactor:

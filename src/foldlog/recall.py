@@ -114,7 +114,7 @@ class Recall:
     def original(self, id: str, message: int | None = None) -> Node:
         """The one with that number, or else the id's own."""
         for body in self.originals(id, "last" if message is None else _whole("message", message, 1)):
-            return Node(load_events([body])[0])
+            return Node.of(load_events([body])[0])
         raise RecallError(f"there is no message #{message} under id {id}")
 
     def originals(self, id: str, which: int | str | None = None) -> Iterable[bytes]:

@@ -83,7 +83,7 @@ class Conversation:
             return messages
         slots, through = self._slots(needs_thinking)
         if through < view.rendered:  # the layout was made before messages that this view holds only as rendered
-            slots, through = list(self.session.slots(needs_thinking=needs_thinking)), self.session.state.messages
+            slots, through = self.session.slots(needs_thinking=needs_thinking), self.session.state.messages
         return [self._message(slot, view, history) for slot in slots] + messages[through - view.offset :]
 
     def returned_view(self, rendered: list[Any], *, needs_thinking: bool, link: bool) -> View | None:
@@ -110,7 +110,7 @@ class Conversation:
         surface = self.session.surface  # a rollback makes a new one, whose seqs are used again
         key = surface, surface.generation, needs_thinking
         if self._layout is None or self._layout[0] != key:
-            self._layout = key, list(self.session.slots(needs_thinking=needs_thinking)), self.session.state.messages
+            self._layout = key, self.session.slots(needs_thinking=needs_thinking), self.session.state.messages
         return self._layout[1:]
 
     def _message(self, slot: Slot, view: View, history: History) -> Any:

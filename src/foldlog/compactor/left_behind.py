@@ -43,7 +43,7 @@ class LeftBehind:
                 self._may_repeat = self._may_repeat and is_wanted and self._repeat(session, event, *event.replace)
             elif event.type == "assistant/message":
                 # Past a reply, any other fork is a conversation of its own. A `compact` call steers the summary.
-                if not self.unsettled or latest_ask([Node(event)], -1):
+                if not self.unsettled or latest_ask([Node.of(event)], -1):
                     self._events = []
                 break
             elif event.type == STRIP_REASONING:
@@ -71,7 +71,7 @@ class LeftBehind:
         kept = set(map(self._here, event.data["carried"]))
         carried, noted = [node for node in survivors(nodes) if node.seq in kept], self._events[self._next - 2].data
         with Transaction(session, nodes) as transaction:
-            texts = noted["summary"][0]["text"], Node(event).reading.words
+            texts = noted["summary"][0]["text"], Node.of(event).reading.words
             transaction.commit(*texts, noted["shadowed_token_count"], carried, event.data["checkpoint"])
         self._repeated[event.seq] = session.surface.generation
         return True

@@ -4,7 +4,7 @@ from typing import Any
 
 from foldlog.jsonio import Json
 
-MARKERS = ("cache_control", "prompt_cache_breakpoint")
+MARKERS = _ANTHROPIC, _OPENAI = "cache_control", "prompt_cache_breakpoint"
 _UNMARKABLE = ("thinking", "redacted_thinking")
 
 
@@ -20,9 +20,10 @@ def marker_of(message: Any) -> Json:
 def remove_markers(messages: list[Any]) -> None:
     for message in messages:
         if type(message) is dict:
-            for field in MARKERS:
-                if field in message:
-                    del message[field]
+            if _ANTHROPIC in message:
+                del message[_ANTHROPIC]
+            if _OPENAI in message:
+                del message[_OPENAI]
             if type(content := message.get("content")) is list:
                 remove_markers(content)
 

@@ -1,7 +1,7 @@
 """Adding up a request, in the meter's own units. `Calibration` turns those into the provider's."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -83,24 +83,27 @@ class Tally:
     def __init__(self, meter: Meter) -> None:
         self._meter = meter
         self._nodes: list[Node] = []
-        self._forks = 0
-        self._known: dict[int, Size] = {}
-        self.sizes: list[Size] = []
+        self._counted = 0  # of those
+        self._known: dict[Node, Size] = {}
+        self._resumed: Iterable[tuple[Node, Size]] = ()  # a check that finds nothing to do needs only their totals
         self.tokens = self.media_bytes = self.doubtful = 0
         self._system, self.system_tokens = "", 0
         self._tools: list[Any] = []
         self.tool_tokens = 0
         self.tool_names: set[str] = set()
 
+    @property
+    def sizes(self) -> list[Size]:
+        return list(map(self.size, self._nodes[: self._counted]))
+
     def update(self, surface: Surface) -> None:
         if surface.nodes is not self._nodes:
-            family, seqs = surface.family, self._known.keys() & {node.seq for node in surface.nodes}
-            self._known = {seq: self._known[seq] for seq in seqs if family.keeps(seq, self._forks)}
-            self._nodes, self._forks, self.sizes = surface.nodes, family.forks, []
-            self.tokens = self.media_bytes = self.doubtful = 0
-        for node in surface.nodes[len(self.sizes) :]:
+            self._known = {node: self._known[node] for node in self._known.keys() & surface.nodes}
+            self._nodes = surface.nodes
+            self._counted = self.tokens = self.media_bytes = self.doubtful = 0
+        for node in surface.nodes[self._counted :]:
             size = self.size(node)
-            self.sizes.append(size)
+            self._counted += 1
             self.tokens += size.tokens
             self.media_bytes += size.media_bytes
             self.doubtful += size.doubtful
@@ -108,12 +111,11 @@ class Tally:
     def resume(self, surface: Surface) -> None:
         """Begin from the sizes in the snapshot that this surface was opened from, and put them in the next."""
         surface.family.derivers[SAVED_SIZES] = self._saved
-        self._forks = surface.family.forks
         generation, *columns = surface.derived.get(SAVED_SIZES, (None,))
         if generation == surface.generation and columns:
-            self._nodes, self.sizes = surface.nodes, list(map(Size, *columns))
+            self._nodes, self._counted = surface.nodes, len(columns[0])
+            self._resumed = zip(surface.nodes, map(Size, *columns), strict=False)
             self.tokens, self.media_bytes, self.doubtful = astuple(Size(*map(sum, columns)))
-            self._known = dict(zip([node.seq for node in surface.nodes], self.sizes, strict=False))
 
     def _saved(self, surface: Surface) -> list[Any]:
         """The generation, then a column for each field of the sizes. Text alone needs only the first."""
@@ -122,19 +124,21 @@ class Tally:
         return [surface.generation, *(columns if self.media_bytes or self.doubtful else columns[:1])]
 
     def size(self, node: Node) -> Size:
-        size = self._known.get(node.seq)
+        if self._resumed:
+            self._known, self._resumed = dict(self._resumed), ()
+        size = self._known.get(node)
         if size is None:
             size = self._meter.size(node.reading)
             if node.carried:
                 carried = sum(self.size(kept).tokens for kept in node.carried)
                 size = replace(size, tokens=size.tokens + carried)
-            self._known[node.seq] = size
+            self._known[node] = size
         return size
 
     def fixed(self, system: str, tools: Sequence[Any]) -> int:
         if system != self._system:
             self._system, self.system_tokens = system, MESSAGE_TOKENS + self._meter.count(system) if system else 0
-        if tools != self._tools and (copied := plain(list(tools))) != self._tools:
+        if (tools or self._tools) and tools != self._tools and (copied := plain(list(tools))) != self._tools:
             self._tools, self.tool_names = copied, tool_names(copied)
             self.tool_tokens = self._meter.count(as_text(copied)) + CALL_TOKENS * len(copied) if copied else 0
         return self.system_tokens + self.tool_tokens

@@ -44,7 +44,7 @@ def review(session: Session, window: int | None = None) -> Comparison:
     scale = Meter().calibration(session, model).scale
     fixed = round(frame.fixed / scale)  # the log has it in the provider's tokens
     frame = replace(frame, model=model, window=window, fixed=fixed, scale=scale)
-    items, prices = Items([Node(event) for event in originals]), prices_of(model)
+    items, prices = Items([Node.of(event) for event in originals]), prices_of(model)
     uncompacted = Timeline(originals, items, replace(frame, budget=None), pending=True)
     stored = Timeline(events, items, frame, pending=True)
     summarized = [rewrite for rewrite in stored.rewrites if rewrite.is_summarized]

@@ -95,7 +95,7 @@ class Timeline:
             step.reply += item.size
             step.needed |= needed
             step.missed |= needed - self._visible
-        self._surface.apply(Node(event, item.reading))
+        self._surface.apply(Node.of(event, item.reading))
         self._add(item)
         self._seen |= item.shows
         self._messages, self._uncompacted = item.number, self._uncompacted + item.size
@@ -104,7 +104,7 @@ class Timeline:
     def _replace(self, event: Event) -> None:
         assert event.replace
         low, high = self._surface.span(*event.replace)
-        old, node = [self._items.of(Slot(node)) for node in self._surface.nodes[low:high]], Node(event)
+        old, node = [self._items.of(Slot(node)) for node in self._surface.nodes[low:high]], Node.of(event)
         if not self._in_rewrite or (node.is_checkpoint and self.rewrites[-1].checkpoint):
             self.rewrites.append(Rewrite(len(self.steps), sum(self._sizes)))
         self._surface.apply(node)

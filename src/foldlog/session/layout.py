@@ -1,10 +1,11 @@
 """The surface in the order in which it is sent."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 import msgspec
 
 from foldlog.content import Reasoning
+from foldlog.dialects import dialect_named
 from foldlog.dialects.markers import remove_markers
 from foldlog.jsonio import Json
 from foldlog.session.surface import Node, Surface
@@ -32,29 +33,26 @@ def _edited(slot: Slot) -> Json:
     return dialect.surviving_part(message) if slot.carried else dialect.without_bound_reasoning(message)
 
 
-def layout(surface: Surface, strip_before: int, *, needs_thinking: bool) -> Iterator[Slot]:
+def layout(surface: Surface, strip_before: int, *, needs_thinking: bool) -> list[Slot]:
     """Reasoning logged before `strip_before` is stripped; so is any behind a rewrite, unless the request needs it."""
+    slots: list[Slot] = []
     waiting: list[Slot] = []
     rest, last_change = iter(surface.nodes), max(surface.generation, strip_before)
     for node in rest:
         if waiting and node.reading.role != "user":  # a system message may only follow the user and precede the model
-            yield from waiting
+            slots += waiting
             waiting = []
         for kept in node.carried:
-            if kept.reading.survives == "before":
-                yield Slot(kept, carried=True)
-            else:
-                waiting.append(Slot(kept, carried=True))
+            (slots if kept.reading.survives == "before" else waiting).append(Slot(kept, carried=True))
         if node.event.replace and not needs_thinking:
             strip_before = max(strip_before, node.seq)
-        is_stale = node.last.seq < strip_before and not node.is_checkpoint
-        yield Slot(node, False, is_stale and _has_bound_reasoning(node))
+        slots.append(Slot(node, False, node.last.seq < strip_before and _has_bound_reasoning(node)))
         if node.seq > last_change and not waiting:  # the rest came later still, and are sent as they are
-            yield from map(Slot, rest)
-    yield from waiting
+            slots += map(Slot, rest)
+    return slots + waiting
 
 
 def _has_bound_reasoning(node: Node) -> bool:
-    message = node.message
-    differs = node.dialect.without_bound_reasoning(message) != message
+    data = node.event.data
+    differs = dialect_named(data["dialect"]).without_bound_reasoning(data["message"]) != data["message"]
     return differs and any(isinstance(block, Reasoning) for block in node.reading.blocks)

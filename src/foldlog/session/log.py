@@ -65,13 +65,13 @@ class Session:
             if node.last.seq <= after:
                 continue
             if node.count == 1:
-                found.append(node if node.last is node.event else Node(node.last))
+                found.append(node if node.last is node.event else Node.of(node.last))
             else:
                 events = self.read(max(node.first_seq, after + 1), node.last.seq + 1)
-                found += [Node(event) for event in events if event.is_original]
+                found += [Node.of(event) for event in events if event.is_original]
         return found
 
-    def slots(self, *, needs_thinking: bool = False) -> Iterator[Slot]:
+    def slots(self, *, needs_thinking: bool = False) -> list[Slot]:
         return layout(self.surface, self.state.strip_before, needs_thinking=needs_thinking)
 
     def messages(self, *, needs_thinking: bool = False) -> list[Json]:

@@ -46,9 +46,13 @@ def _describe(node: Node) -> Any:
 
 
 def _seqs_in(entries: list[Any]) -> list[int]:
-    seqs = [entry for entry in entries if type(entry) is int]
-    for seq, _, last, carried in [entry for entry in entries if type(entry) is not int]:
-        seqs += seq, last, *_seqs_in(carried)
+    seqs: list[int] = []
+    for kind, run in groupby(entries, type):
+        if kind is int:
+            seqs += run
+            continue
+        for seq, _, last, carried in run:
+            seqs += seq, last, *_seqs_in(carried)
     return seqs
 
 
@@ -56,11 +60,11 @@ def _build(entries: list[Any], events: dict[int, Event]) -> list[Node]:
     nodes: list[Node] = []
     for kind, run in groupby(entries, type):
         if kind is int:
-            nodes += map(Node, map(events.__getitem__, run))
+            originals = list(map(events.__getitem__, seqs := list(run)))
+            nodes += map(Node, originals, originals, seqs, seqs)
             continue
         for seq, first, last, carried in run:
-            node = Node(events[seq])
-            node.first_seq, node.last, node.carried = first, events[last], tuple(_build(carried, events))
+            node = Node(events[seq], events[last], seq, first, carried=tuple(_build(carried, events)))
             if first != last:
                 node.count = node.number - (nodes[-1].number if nodes else 0)
             nodes.append(node)

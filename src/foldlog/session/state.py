@@ -54,7 +54,7 @@ def apply(state: State, surface: Surface, event: Event, reading: Reading | None 
     if event.sources and not 0 <= min(event.sources) <= max(event.sources) < event.seq:
         raise SessionError(f"{kind} may cite only earlier events")
     if kind in SURFACE_TYPES:
-        surface.apply(Node(event, reading))
+        surface.apply(Node.of(event, reading))
         if event.replace is None:
             state.messages, state.chain = event.data["number"], event.data["chain"]
             state.last_original, state.dialect = event.seq, event.data["dialect"]

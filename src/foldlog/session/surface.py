@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from msgspec import Struct
+
 from foldlog.content import Reading
 from foldlog.dialects import Dialect, dialect_named
 from foldlog.errors import SessionError
@@ -10,17 +12,20 @@ from foldlog.jsonio import Json
 from foldlog.session.events import Event
 
 
-class Node:
+class Node(Struct, eq=False, gc=False):
     """One message. It stands for `count` originals, from `first_seq` to `last`: itself, unless it replaced some."""
 
-    __slots__ = ("_reading", "carried", "count", "event", "first_seq", "last", "seq")
+    event: Event
+    last: Event
+    seq: int
+    first_seq: int
+    _reading: Reading | None = None
+    count: int = 1
+    carried: "tuple[Node, ...]" = ()  # shadowed context that is still sent, beside this node
 
-    def __init__(self, event: Event, reading: Reading | None = None) -> None:
-        self.event = self.last = event
-        self.seq = self.first_seq = event.seq
-        self._reading = reading
-        self.count = 1
-        self.carried: tuple[Node, ...] = ()  # shadowed context that is still sent, beside this node
+    @classmethod
+    def of(cls, event: Event, reading: Reading | None = None) -> "Node":
+        return cls(event, event, event.seq, event.seq, reading)
 
     @property
     def message(self) -> Json:

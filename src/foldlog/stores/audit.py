@@ -53,7 +53,7 @@ def replay_checked(events: Sequence[Event]) -> Session:
 
 
 def _check_message(session: Session, event: Event) -> None:
-    Node(event).dialect.read(event.data["message"])
+    Node.of(event).dialect.read(event.data["message"])
     actual = digest(canonical(event.data["message"]))
     if event.data.get(MESSAGE_HASH, actual.hex()) != actual.hex():
         raise SessionError("its message was changed: it does not match its hash")

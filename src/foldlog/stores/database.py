@@ -28,7 +28,8 @@ CREATE TABLE foldlog_chains (
     hash {bytes} NOT NULL, session BIGINT NOT NULL, seq BIGINT NOT NULL, PRIMARY KEY (hash, session)) {clustered};
 CREATE INDEX foldlog_chains_by_session ON foldlog_chains (session);
 CREATE TABLE foldlog_drafts (
-    key TEXT PRIMARY KEY, session_id TEXT NOT NULL, created DOUBLE PRECISION NOT NULL, body {bytes} NOT NULL);
+    key TEXT PRIMARY KEY, session_id TEXT NOT NULL, created DOUBLE PRECISION NOT NULL,
+    body {bytes} NOT NULL) {clustered};
 CREATE TABLE foldlog_leases (
     key TEXT PRIMARY KEY, session_id TEXT NOT NULL, holder TEXT NOT NULL, expires DOUBLE PRECISION NOT NULL) {clustered}
 """

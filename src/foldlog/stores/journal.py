@@ -60,6 +60,8 @@ class StoredJournal:
         dense = (seq for at, seq in enumerate(seqs) if seqs[-1] - seq <= _EVENTS_PER_PICK * (len(seqs) - at))
         run = self.bodies(next(dense), seqs[-1] + 1, "AND e.number >= 0") if seqs else []
         found = {event.seq: event for event in load_events(run)}
+        if all(map(found.__contains__, seqs)):
+            return found
         for some in batches(sorted(set(seqs).difference(found))):
             # Adding 0 keeps the planner from walking all of the range in place of looking each one up.
             among = f"AND e.seq IN ({placeholders(some)})"

@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -39,7 +38,7 @@ class _Codecs(threading.local):
 
 
 _codecs = _Codecs()
-_decode_events = msgspec.json.Decoder(list[Event]).decode
+_decode_events = msgspec.json.Decoder(Event).decode_lines
 
 
 def dump_event(event: Event) -> bytes:
@@ -61,11 +60,12 @@ def unpacked(bodies: Iterable[bytes]) -> Iterator[bytes]:
 
 
 def load_events(bodies: Sequence[bytes]) -> list[Event]:
-    records = b"[%b]" % b",".join(unpacked(bodies))
-    with suppress(msgspec.DecodeError, UnicodeError, RecursionError):  # `decode` takes more, such as lone surrogates
-        return _decode_events(records)
+    records = list(unpacked(bodies))
     try:
-        return [_event(*fields) for fields in decode(records)]
+        try:
+            return _decode_events(b"\n".join(records))
+        except (msgspec.DecodeError, UnicodeError, RecursionError):  # `decode` takes more, such as lone surrogates
+            return [_event(*decode(record)) for record in records]
     except (ValueError, TypeError):
         raise StoreError("the store is damaged: an event cannot be read") from None
 

@@ -45,7 +45,7 @@ class Scan:
                 at_most += folded.count(needle)
             if at_most <= to_beat:
                 continue
-            node = Node(load_events([body])[0])
+            node = Node.of(load_events([body])[0])
             text = text_of(node.reading.blocks)
             matches = len(list(islice(self.pattern.finditer(text), _ENOUGH)))
             if matches > to_beat:

@@ -14,7 +14,7 @@ from foldlog.stores import database
 from foldlog.stores.database import check_format, create_tables
 
 TEMPORARY_BYTES = 1 << 30
-_PAGE_BYTES = 2048  # larger pages make a small file mostly empty tables; smaller ones pack messages badly
+_PAGE_BYTES = 4096  # larger pages make a small file mostly empty tables; smaller ones take more reads
 
 _opened: "weakref.WeakSet[SQLite]" = weakref.WeakSet()
 _opening = threading.RLock()

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from foldlog.compaction.service import CompactContext
 from foldlog.errors import WindowTooSmallError
 from foldlog.meter import Calibration, Tally
@@ -27,7 +29,7 @@ class Shares(NamedTuple):
     names: int
 
 
-class Budgets(NamedTuple):
+class Budgets(Struct, frozen=True):
     load: float  # the history as it stands, without pins
     limit: int  # the history must not exceed this
     span: int  # what the shares are taken from: the room, or less under a budget

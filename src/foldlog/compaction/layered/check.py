@@ -21,6 +21,7 @@ from foldlog.compaction.service import CompactionResult, Reason
 from foldlog.compaction.tool import Ask, latest_ask
 from foldlog.compaction.transaction import RANGE_CHANGED, region, require_free, survivors
 from foldlog.errors import CompactionError
+from foldlog.session import Surface
 
 _SCANNED = "scanned"  # the last seq searched for a call of the compact tool
 _MIN_FORCED_ALLOWANCE = 480
@@ -57,12 +58,19 @@ def force(now: Situation, start: int, end: int) -> CompactionResult:
 
 
 def _new_ask(now: Situation) -> Ask | None:
-    derived = now.session.surface.derived
-    ask = latest_ask(now.nodes, max(derived.get(_SCANNED, -1), now.checkpoint.seq if now.checkpoint else -1))
+    surface = now.session.surface
+    surface.family.derivers[_SCANNED] = _scanned
+    ask = latest_ask(now.nodes, max(surface.derived.get(_SCANNED, -1), now.checkpoint.seq if now.checkpoint else -1))
     if ask and (cut := now.ladder().step_of(ask.position)) and now.nodes[cut - 1].number > now.folded:
         return ask
-    derived[_SCANNED] = now.session.state.last_original
+    surface.derived[_SCANNED] = now.session.state.last_original
     return None
+
+
+def _scanned(surface: Surface) -> int:
+    """For a snapshot: what came after the last check is searched while it is in memory."""
+    scanned: int = surface.derived.get(_SCANNED, -1)
+    return surface.nodes[-1].last.seq if surface.nodes and not latest_ask(surface.nodes, scanned) else scanned
 
 
 def _relieve(now: Situation, ask: Ask | None) -> CompactionResult | None:

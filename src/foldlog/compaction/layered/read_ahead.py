@@ -35,5 +35,5 @@ def _read(ledger: Ledger, journal: Journal, folded: int, unread: list[Node]) -> 
     for start in range(ledger.seq + 1, folded + 1, _EVENTS_AT_ONCE):
         stop = min(start + _EVENTS_AT_ONCE, folded + 1)
         if ledger.seq < stop:
-            ledger.read([Node(event) for event in journal.read(start, stop) if event.is_original])
+            ledger.read([Node.of(event) for event in journal.read(start, stop) if event.is_original])
     ledger.read(unread)

@@ -40,7 +40,7 @@ def _fold(now: Situation, plan: Plan, head: list[Node], story: Story, *, summary
             summary_failed=summary_failed,
             pins=now.pins,
             tail=[plan.shortened.get(node.seq, node).reading for node in tail],
-            shortened=[Node(node.last) for node in tail if node.seq in plan.shortened or node.event.replace],
+            shortened=[Node.of(node.last) for node in tail if node.seq in plan.shortened or node.event.replace],
             dropped_context=len(survivors(head)) - len(plan.carried),
             can_recall=now.can_recall,
         )

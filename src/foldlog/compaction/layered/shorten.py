@@ -29,7 +29,7 @@ class Shortener:
         self, nodes: Sequence[Node], total: int, may_give: Callable[[Node, str | None], bool]
     ) -> dict[int, Shortened]:
         """Bring the nodes to `total` or as near as they go, largest pieces first. Returns those changed, by seq."""
-        originals = {n.seq: Node(n.last) for n in nodes if n.count == 1 and not n.is_checkpoint}
+        originals = {n.seq: Node.of(n.last) for n in nodes if n.count == 1 and not n.is_checkpoint}
         excess = sum(self._weigh(originals.get(node.seq, node).reading) for node in nodes) - total
         sizes: list[int] = []
 

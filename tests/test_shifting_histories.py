@@ -175,3 +175,20 @@ def test_requests_that_differ_only_in_their_notes_do_not_mix():
         assert request[-1] == user(f"note_{name}_{n}.")
         assert text_in(request).count("note_") == 1
     assert list(verify(compactor.store)) == []
+
+
+@pytest.mark.parametrize("seed", [0, 40, 53])
+def test_another_worker_knows_every_request_that_a_blanking_client_was_given(seed):
+    """Also one whose checkpoint a fork repeated and folded again at once, and a later fork went back to."""
+    rng, store, api = random.Random(seed), open_store(), "anthropic"
+    compactor, provider = Compactor(2500, store=store), FakeProvider(bind_thinking=False)
+    history = [user("Tidy the reports.")]
+    for n in range(30):
+        provider.script = Reply("ok", [Call("read", {"path": f"src/file_{n}.py"}, f"c{n}")], "hm")
+        request = compactor.fit(body(api, history))
+        answer, newest = provider.answer(api, request), store.sessions()[0]
+        Compactor(2500, store=store).observe(request, answer)
+        assert store.journal(newest.id).read(newest.events)[1].type == "meter/usage"
+        history += [*said(api, answer), *results(api, (f"c{n}", prose(rng.choice((5, 100, 400, 1500)), n)))]
+        if n >= 4:
+            history[-9] = results(api, (f"c{n - 4}", "[cleared]"))[0]

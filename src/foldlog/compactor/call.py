@@ -12,6 +12,7 @@ from foldlog.compactor.history import History
 from foldlog.compactor.view import View
 from foldlog.dialects import dialect_named
 from foldlog.dialects.envelope import Envelope
+from foldlog.dialects.identity import canonical, digest
 from foldlog.dialects.refusals import Refusal
 from foldlog.errors import InputError, WindowTooSmallError
 from foldlog.jsonio import Json, plain
@@ -111,9 +112,8 @@ class Call:
 
     def _log_new(self) -> list[Mark]:
         """Returns how the session stood before each of the last few."""
-        session, history, left_behind, marks = self._session, self._history, self._left_behind, []
-        if left_behind:
-            left_behind.take_over(session, self._envelope.model)
+        session, history, marks = self._session, self._history, []
+        self._take_over()
         for index in self._new:
             if index >= self._new.stop - MAX_MARKS:
                 marks.append(session.mark())
@@ -121,9 +121,17 @@ class Call:
                 event = session.add_known(history.json(index), self._dialect, history.digest(index))
             except InputError as error:
                 raise history.error(index, error) from None
-            if left_behind and event.type == "assistant/message":
-                left_behind.take_over(session, self._envelope.model)
+            if event.type == "assistant/message":
+                self._take_over()
         return marks
+
+    def _take_over(self) -> None:
+        """A later fork may go on from a repeated rewrite, even if this turn makes another."""
+        if self._left_behind and self._left_behind.take_over(self._session, self._envelope.model):
+            needs_thinking = self._envelope.needs_thinking
+            messages = self._session.messages(needs_thinking=needs_thinking)
+            self._conversation.link(map(digest, map(canonical, messages)), needs_thinking=needs_thinking)
+            self._session.snapshot_here()
 
     def _render(self) -> list[Any]:
         return self._conversation.render(self._view, self._history, needs_thinking=self._envelope.needs_thinking)

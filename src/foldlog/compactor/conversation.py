@@ -1,6 +1,7 @@
 """A live conversation: its session, the lists by which a caller may name it, and the request that it renders to."""
 
 import threading
+from collections.abc import Iterable
 from typing import Any
 
 from foldlog.compactor.history import History
@@ -94,16 +95,19 @@ class Conversation:
         total = session.state.messages
         view = View(total - len(rendered), total, generation).extend(History(rendered), range(len(rendered)))
         if link:
-            chain, seq, differs = self.root, -1, False
-            for slot, message_digest in zip(session.slots(needs_thinking=needs_thinking), view.digests, strict=True):
-                chain, seq = chain_link(chain, message_digest), max(seq, slot.node.last.seq)
-                differs = differs or slot.stripped or (slot.node.event.replace is not None and not slot.carried)
-                if differs:
-                    session.link(chain, seq)
-            session.link(
-                bytes.fromhex(session.state.chain), session.state.last_original
-            )  # a fork now has the latest word
+            self.link(view.digests, needs_thinking=needs_thinking)
+            # A fork now has the latest word.
+            session.link(bytes.fromhex(session.state.chain), session.state.last_original)
         return view
+
+    def link(self, digests: Iterable[bytes], *, needs_thinking: bool) -> None:
+        """Let the store know the list that the surface now renders to, which has these digests."""
+        chain, seq, differs = self.root, -1, False
+        for slot, message_digest in zip(self.session.slots(needs_thinking=needs_thinking), digests, strict=True):
+            chain, seq = chain_link(chain, message_digest), max(seq, slot.node.last.seq)
+            differs = differs or slot.stripped or (slot.node.event.replace is not None and not slot.carried)
+            if differs:
+                self.session.link(chain, seq)
 
     def _slots(self, needs_thinking: bool) -> tuple[list[Slot], int]:
         """The surface as of the latest rewrite, and how many originals that covers. Later ones follow as they came."""

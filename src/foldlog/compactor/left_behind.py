@@ -33,8 +33,11 @@ class LeftBehind:
         # A history that grew while it changed so many messages from its end is likely to do that again.
         self.unsettled = dropped if dropped < new else 0
 
-    def take_over(self, session: Session, model: str | None) -> None:
-        """Call it first, and after each of the model's messages. A rewrite then follows the reasoning that it did."""
+    def take_over(self, session: Session, model: str | None) -> bool:
+        """Call it first, and after each of the model's messages. A rewrite then follows the reasoning that it did.
+
+        Returns whether it repeated one.
+        """
         generation = session.surface.generation
         while self._next < len(self._events):
             event, self._next = self._events[self._next], self._next + 1
@@ -50,8 +53,7 @@ class LeftBehind:
                 session.append(event.type)
             elif event is self._usage and event.data.get("model") == model:
                 session.append(event.type, plain(Calibration.load(event.data).adrift()))
-        if session.surface.generation != generation:
-            session.snapshot_here()
+        return session.surface.generation != generation
 
     def _repeat(self, session: Session, event: Event, start: int, end: int) -> bool:
         """Only a rewrite of what both branches have."""

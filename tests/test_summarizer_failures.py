@@ -1,13 +1,14 @@
 """A failed, slow or useless summarizer never stops the agent and never costs history."""
 
 import asyncio
+import inspect
 import threading
 
 import pytest
 from fake_provider import APIS, Call, FakeProvider, Reply, count_text
 from histories import Agent, body, checkpoint_in, finish_drafts, fit, prose, recall_id, step, text_in, user, work
 
-from foldlog import Compactor, open_store
+from foldlog import CompactContext, Compactor, LayeredCompaction, Session, open_store
 from foldlog.summarizers.http import HTTP_SUMMARIZERS
 
 each_api = pytest.mark.parametrize("api", APIS)
@@ -239,3 +240,28 @@ def test_a_draft_that_could_read_one_callers_pins_reaches_another_without_them()
         assert "secret A" not in text_in(compactor.fit(history))
         finish_drafts()
     assert "the gist, with \n" in text_in(compactor.fit(history))
+
+
+def test_a_coroutine_that_comes_after_the_call_was_given_up_is_closed():
+    made, called, given_up = [], threading.Event(), threading.Event()
+
+    def summarize(prompt):
+        called.set()
+        given_up.wait(5)
+        made.append(asyncio.sleep(0, "the gist"))
+        return made[-1]
+
+    async def main():
+        session, backend = Session(), LayeredCompaction(window=4000, summarizer=summarize, summarizer_window=10**6)
+        with session.turn():
+            for message in [TASK, *work("chat", 20)]:
+                session.add(message)
+            check = asyncio.create_task(backend.abefore_step(session, CompactContext()))
+            await asyncio.to_thread(called.wait, 5)
+            check.cancel()
+            await asyncio.wait([check])
+
+    asyncio.run(main())
+    given_up.set()
+    finish_drafts()
+    assert [inspect.getcoroutinestate(coroutine) for coroutine in made] == [inspect.CORO_CLOSED]

@@ -5,6 +5,7 @@ import anthropic
 import httpx2
 import openai
 import pytest
+import trio
 from fake_provider import FakeProvider, Reply
 from sdk_agent import SUMMARY, Agent, eventually, script, sdk_client, steps_of, summaries_of
 
@@ -114,6 +115,22 @@ def test_an_async_client_is_used_only_on_its_own_loop_even_if_that_stops_between
         Agent("chat", client, runner.run).steps(24, size=3000)
         runner.run(client.close())
         assert loops == {runner.get_loop()}
+    assert SUMMARY in steps_of(provider)[-1].text
+
+
+@pytest.mark.parametrize("api", ["chat", "anthropic"])
+def test_an_async_client_works_under_trio_with_a_summarizer(api, provider):
+    async def awaited(step):
+        return await step
+
+    async def main():
+        async with wrap(
+            sdk_client(api, provider.url, is_async=True), window=8000, summarizer=lambda _: SUMMARY
+        ) as client:
+            agent = Agent(api, client, lambda step: trio.from_thread.run(awaited, step))
+            await trio.to_thread.run_sync(lambda: agent.steps(24, size=3000))
+
+    trio.run(main)
     assert SUMMARY in steps_of(provider)[-1].text
 
 

@@ -7,7 +7,7 @@ engine blocks it uses `wait`, which wakes when the async caller is cancelled, so
 
 import threading
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -92,8 +92,12 @@ def call(function: Callable[[Any], T | Awaitable[T]], argument: Any, timeout: fl
     import inspect
 
     job = Job(lambda: function(argument))
-    if not wait(job.future, timeout):
-        raise TimeoutError
+    try:
+        if not wait(job.future, timeout):
+            raise TimeoutError
+    except BaseException:
+        job.future.add_done_callback(_close_unawaited)
+        raise
     result = job.future.result()
     if not inspect.isawaitable(result):
         return result  # type: ignore[no-any-return]
@@ -117,6 +121,11 @@ def call(function: Callable[[Any], T | Awaitable[T]], argument: Any, timeout: fl
                 coroutine.close()
         elif future:
             future.cancel()
+
+
+def _close_unawaited(call: "Future[Any]") -> None:
+    if not call.exception() and isinstance(result := call.result(), Coroutine):
+        result.close()
 
 
 def wait(future: "Future[Any] | None", timeout: float) -> bool:

@@ -56,10 +56,15 @@ class Situation:
         self.calibration = backend.meter.calibration(session, context.model)
         known = context.window or backend.windows.known(context.model, ask_server)
         self.window = self.calibration.window(known) or backend.windows.find(context.model, None)
+        self._length = -1  # of the log, when it was measured
         self.measure()
 
     def measure(self) -> None:
         """Call it again whenever the surface may have changed."""
+        if self._length == self.session.state.length:
+            return
+        self._length = self.session.state.length
+        self._ladder: Ladder | None = None
         self.nodes = nodes = self.session.surface.nodes
         self.checkpoint = nodes[0] if nodes and nodes[0].is_checkpoint else None
         self.folded = self.checkpoint.number if self.checkpoint else 0
@@ -103,9 +108,11 @@ class Situation:
         return sum(self.tally.size(node).tokens for node in nodes)
 
     def ladder(self) -> Ladder:
-        budgets, meter = self.budgets, self.backend.meter
-        shortener = Shortener(lambda message: budgets.weight(meter.size(message)), self.count, self.can_recall)
-        return Ladder(self.nodes, self.tally, budgets, shortener, self.backend.protected_tools, self.context.unsettled)
+        if self._ladder is None:
+            budgets, meter, protected = self.budgets, self.backend.meter, self.backend.protected_tools
+            shortener = Shortener(lambda message: budgets.weight(meter.size(message)), self.count, self.can_recall)
+            self._ladder = Ladder(self.nodes, self.tally, budgets, shortener, protected, self.context.unsettled)
+        return self._ladder
 
 
 def pins_in(node: Node) -> list[str]:

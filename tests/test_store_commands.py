@@ -74,6 +74,18 @@ def test_list_show_search_read_and_delete(foldlog, store_url, monkeypatch):
     assert foldlog("verify") == "sessions checked: 1; problems: 0\n"
 
 
+def test_delete_names_every_session_on_its_line_that_still_holds_its_text(foldlog, path):
+    with Compactor(WINDOW, store=path) as compactor:
+        for length in (2, 4, 6, 8, 10):  # each request ends in a note that the next one lacks
+            compactor.fit([*TRUNK[:length], {"role": "user", "content": "A passing note."}])
+        compactor.fit(history("other", 3))
+        *line, other = [info.id for info in compactor.store.sessions()][::-1]
+    _, before, after = (re.findall(r"\b\w{16}\b", said) for said in foldlog("sessions", "delete", line[2]).splitlines())
+    assert (before, after) == (sorted(line[:2]), sorted(line[3:]))
+    assert foldlog("sessions", "delete", *before, *after) == "deleted 4\n"
+    assert re.findall(r"\b\w{16}\b", foldlog("sessions")) == [other]
+
+
 def test_prune(foldlog, path):
     (trunk, fork), _ = fill(path)
     with open_store(path) as store:

@@ -106,8 +106,10 @@ def delete(ids: list[str], store: StoreOption = None) -> None:
     """Delete sessions for good. A fork keeps the messages that it shares."""
     with existing_store(store) as opened:
         find_sessions(opened, ids)
-        forks = [info.id for info in opened.sessions() if info.parent in ids and info.id not in ids]
+        ancestors, forks = _relatives(opened.sessions(), ids)
         print(f"deleted {opened.delete(*ids)}")
+        if ancestors:
+            print(printable(f"the messages from before the fork stay in: {' '.join(ancestors)}"))
         if forks:
             print(printable(f"these forks keep the messages that they shared: {' '.join(forks)}"))
 
@@ -136,6 +138,19 @@ def find_sessions(store: Store, ids: Sequence[str]) -> list[SessionInfo]:
         if id not in known:
             raise SessionError(f"{store.database.name} has no session {id!r}")
     return [known[id] for id in dict.fromkeys(ids)]
+
+
+def _relatives(sessions: list[SessionInfo], ids: list[str]) -> tuple[list[str], list[str]]:
+    """The others that these descend from, and those that descend from these. A fork shares more than its parent."""
+    ancestors, descendants = set(ids), set(ids)
+    parents_first = sorted(sessions, key=lambda info: info.shared)
+    for info in parents_first:
+        if info.parent in descendants:
+            descendants.add(info.id)
+    for info in reversed(parents_first):
+        if info.parent and info.id in ancestors:
+            ancestors.add(info.parent)
+    return sorted(ancestors.difference(ids)), sorted(descendants - ancestors)
 
 
 def _print_table(sessions: list[SessionInfo]) -> None:

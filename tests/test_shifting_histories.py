@@ -7,7 +7,20 @@ import threading
 
 import pytest
 from fake_provider import APIS, Call, FakeProvider, Refused, Reply, said
-from histories import body, checkpoint_in, finish_drafts, fit, history_of, prose, results, step, text_in, user, work
+from histories import (
+    assistant,
+    body,
+    checkpoint_in,
+    finish_drafts,
+    fit,
+    history_of,
+    prose,
+    results,
+    step,
+    text_in,
+    user,
+    work,
+)
 
 from foldlog import Compactor, open_store
 from foldlog.stores.audit import verify
@@ -75,6 +88,36 @@ def test_blanking_old_results_does_not_fold_each_request_anew(api, kept_results,
     assert 2 <= len(reports) == len(checkpoints - {None}) <= 8
     assert len(prompts) <= len(reports) + 1
     assert list(verify(compactor.store)) == []
+
+
+SLIDES = {
+    "the oldest dropped": lambda history: history[-71:],
+    "all but the first of them dropped": lambda history: history[:1] + history[-70:],
+    "the first rewritten": lambda history: [user(f"It is step {len(history)}."), *history[1:]],
+    "the oldest dropped, with a note": lambda history: [*history[-71:], user(f"Status at {len(history)}.")],
+}
+
+
+@pytest.mark.parametrize("slide", SLIDES)
+@pytest.mark.parametrize("summarizes", [False, True])
+def test_a_sliding_history_pays_for_no_draft_until_it_settles(slide, summarizes):
+    prompts, history = [], [user("Tidy the reports.")]
+    summarizer = (lambda prompt: prompts.append(prompt) or "the gist") if summarizes else None
+    compactor = Compactor(100_000, budget=8000, summarizer=summarizer)
+    for n in range(50):
+        history += [assistant(prose(200, -n)), user(f"Next, {n}. {prose(200, n)}")]
+        if n >= 40:
+            for _ in range(2):  # as a client does that counts its request first
+                request = compactor.fit(body("chat", kept := SLIDES[slide](history)))
+                finish_drafts()
+    assert len(prompts) == summarizes  # the first history could not be known to slide
+    assert (history_of(request) == kept) == summarizes  # with no model to pay, it is folded to the budget
+
+    for n in range(2):
+        kept += [assistant("Done."), user(f"And then, {n}?")]
+        request = compactor.fit(body("chat", kept))
+        finish_drafts()
+    assert ("the gist" in checkpoint_in(request)) == summarizes
 
 
 def test_a_failing_summarizer_gets_its_pause_although_each_step_is_a_fork():

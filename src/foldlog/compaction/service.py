@@ -36,6 +36,7 @@ class CompactContext(NamedTuple):
     overflowed: bool = False  # the provider refused this surface: make it smaller, whatever the meter says
     prefix: Callable[[int], Json | None] | None = None  # the request with only that many nodes of the surface
     unsettled: int = 0  # how many of the newest messages the caller is likely to change: folding them would not last
+    slides: bool = False  # the caller drops or changes its oldest messages, so no later request could use a draft
 
     @classmethod
     def of(cls, request: Envelope) -> "CompactContext":

@@ -152,6 +152,7 @@ class Call:
             summarizer=self._compactor.summarizer if summarizer is None else as_summarizer(summarizer),
             prefix=self._prefix,
             unsettled=self._left_behind.unsettled if self._left_behind else 0,
+            slides=self._session.state.messages == self._conversation.slid_at,
         )
 
     def _feedback(self) -> Feedback:

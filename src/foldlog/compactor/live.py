@@ -2,6 +2,7 @@
 
 import threading
 from collections import OrderedDict
+from itertools import pairwise
 from typing import NamedTuple
 
 from foldlog.compactor.conversation import Conversation
@@ -37,6 +38,13 @@ class Live:
         found = tuple(self._by_head.get((root, length, history.digest(length - 1)), ()))
         opening = history.digest(0) if len(found) > 1 else None
         return [conversation for first, conversation in found if opening in (None, first)]
+
+    def ends_within(self, root: bytes, digests: list[bytes]) -> bool:
+        """Whether these messages hold the end of a conversation. Its very last one may have been a passing note."""
+        pairs = set(pairwise(digests))
+        with self._lock:
+            views = [view for each, _, _ in self._entries.values() if each.root == root for view in each.views]
+        return any(tuple(view.digests[-3:-1]) in pairs for view in views)
 
     def keep(self, conversation: Conversation) -> None:
         id, views = conversation.session.id, conversation.views

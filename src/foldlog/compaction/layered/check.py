@@ -36,7 +36,7 @@ def run(now: Situation) -> CompactionResult | None:
     if ask or budgets.load >= min(budgets.threshold, (DRAFT_MARK if drafts_ahead else 1) * budgets.span):
         require_free(now.session)
         result = _relieve(now, ask) or result
-    if now.backend.background:
+    if now.backend.background and not now.context.slides:
         read_ahead(now)
     return result
 
@@ -82,7 +82,7 @@ def _relieve(now: Situation, ask: Ask | None) -> CompactionResult | None:
     if now.summarizer and not may_wait:
         is_idle = not drafter.is_busy
         has_draft = drafter.story.number > now.folded
-        if not (is_due if has_draft else is_idle and not drafter.is_resting):
+        if not (is_due if has_draft else is_idle and not drafter.is_resting and not now.context.slides):
             return None
 
     until, gave_up = time.monotonic() + backend.deadline, False

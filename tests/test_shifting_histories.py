@@ -93,6 +93,7 @@ def test_blanking_old_results_does_not_fold_each_request_anew(api, kept_results,
 SLIDES = {
     "the oldest dropped": lambda history: history[-71:],
     "all but the first of them dropped": lambda history: history[:1] + history[-70:],
+    "the middle dropped": lambda history: history[:21] + history[-50:],
     "the first rewritten": lambda history: [user(f"It is step {len(history)}."), *history[1:]],
     "the oldest dropped, with a note": lambda history: [*history[-71:], user(f"Status at {len(history)}.")],
 }

@@ -104,11 +104,10 @@ class Finder:
             journal, left_behind = StoredJournal(self._store, id, None), None
         conversation = Conversation(Session(id, journal=journal, root=root), root)
         conversation.views, conversation.left_behind = [view], left_behind
-        is_mostly_new = len(digests) > max(4 * known, 2)
-        if is_mostly_new and self._live.ends_within(root, digests[known:]):
-            conversation.slid_at = len(digests) + view.offset
         if place and left_behind and left_behind.unsettled:  # outgrown, and such branches would crowd out the others
             self._live.forget(place.journal.id)
+        elif self._live.ends_within(root, digests[known:]):
+            conversation.slid_at = len(digests) + view.offset
         conversation.lock.acquire()
         return conversation, view
 

@@ -42,6 +42,8 @@ class Live:
     def ends_within(self, root: bytes, digests: list[bytes]) -> bool:
         """Whether these messages hold the end of a conversation. Its very last one may have been a passing note."""
         pairs = set(pairwise(digests))
+        if not pairs:
+            return False
         with self._lock:
             views = [view for each, _, _ in self._entries.values() if each.root == root for view in each.views]
         return any(tuple(view.digests[-3:-1]) in pairs for view in views)

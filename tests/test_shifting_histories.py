@@ -95,7 +95,11 @@ SLIDES = {
     "all but the first of them dropped": lambda history: history[:1] + history[-70:],
     "the middle dropped": lambda history: history[:21] + history[-50:],
     "the first rewritten": lambda history: [user(f"It is step {len(history)}."), *history[1:]],
-    "the oldest dropped, with a note": lambda history: [*history[-71:], user(f"Status at {len(history)}.")],
+    "the first kept, and two notes": lambda history: [
+        *history[:1],
+        *history[-70:],
+        *(user(f"{kind} at {len(history)}.") for kind in ("Status", "Plan")),
+    ],
 }
 
 
@@ -105,6 +109,7 @@ def test_a_sliding_history_pays_for_no_draft_until_it_settles(slide, summarizes)
     prompts, history = [], [user("Tidy the reports.")]
     summarizer = (lambda prompt: prompts.append(prompt) or "the gist") if summarizes else None
     compactor = Compactor(100_000, budget=8000, summarizer=summarizer)
+    compactor.fit([*history, assistant("Another conversation opened alike."), user("Indeed.")])
     for n in range(50):
         history += [assistant(prose(200, -n)), user(f"Next, {n}. {prose(200, n)}")]
         if n >= 40:

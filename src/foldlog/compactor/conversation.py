@@ -24,7 +24,7 @@ class Conversation:
         self.views: list[View] = []
         self.lock = threading.Lock()
         self.left_behind: LeftBehind | None = None  # in a new fork
-        self.slid_at: int | None = None  # its first length, if it went on from another without that one's older messages
+        self.slid_at: int | None = None  # its first length, if it repeats another without that one's older messages
         self.marks: dict[int, Mark] = {}  # the session before each of its last messages, by how many it had
         self.sent: object = None  # the very request that was last returned
         self._layout: tuple[object, list[Slot], int] | None = None

@@ -17,6 +17,8 @@ from foldlog.stores import Store
 from foldlog.stores.journal import StoredJournal
 from foldlog.stores.store import Place
 
+_BY_CHANCE = 3  # messages that unrelated conversations may have in common
+
 
 class Finder:
     """`find` returns a conversation with its lock held; `release` gives it back."""
@@ -104,10 +106,12 @@ class Finder:
             journal, left_behind = StoredJournal(self._store, id, None), None
         conversation = Conversation(Session(id, journal=journal, root=root), root)
         conversation.views, conversation.left_behind = [view], left_behind
-        if place and left_behind and left_behind.unsettled:  # outgrown, and such branches would crowd out the others
-            self._live.forget(place.journal.id)
-        elif self._live.ends_within(root, digests[known:]):
+        unsettled, new = left_behind.unsettled if left_behind else 0, set(digests[known:])
+        # Messages that were seen before, behind another opening, and more than the branch left behind accounts for.
+        if len(new) > unsettled + _BY_CHANCE and self._live.overlap(root, new) > unsettled + _BY_CHANCE:
             conversation.slid_at = len(digests) + view.offset
+        if place and unsettled:  # outgrown, and such branches would crowd out the others
+            self._live.forget(place.journal.id)
         conversation.lock.acquire()
         return conversation, view
 

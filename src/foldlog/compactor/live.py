@@ -2,7 +2,6 @@
 
 import threading
 from collections import OrderedDict
-from itertools import pairwise
 from typing import NamedTuple
 
 from foldlog.compactor.conversation import Conversation
@@ -10,6 +9,7 @@ from foldlog.compactor.history import History
 
 MAX_LIVE = 256
 MAX_LIVE_BYTES = 256 << 20
+_NEAR_END, _MAX_COMPARED = 12, 32
 
 Head = tuple[bytes, int, bytes]  # the chain's root, a view's length and its last digest; also without its last message
 
@@ -39,14 +39,12 @@ class Live:
         opening = history.digest(0) if len(found) > 1 else None
         return [conversation for first, conversation in found if opening in (None, first)]
 
-    def ends_within(self, root: bytes, digests: list[bytes]) -> bool:
-        """Whether these messages hold the end of a conversation. Its very last one may have been a passing note."""
-        pairs = set(pairwise(digests))
-        if not pairs:
-            return False
+    def overlap(self, root: bytes, digests: set[bytes]) -> int:
+        """The most of these messages that one conversation holds, among those that have some of them near their end."""
         with self._lock:
             views = [view for each, _, _ in self._entries.values() if each.root == root for view in each.views]
-        return any(tuple(view.digests[-3:-1]) in pairs for view in views)
+        alike = [view for view in views if not digests.isdisjoint(view.digests[-_NEAR_END:])]
+        return max((len(digests.intersection(view.digests)) for view in alike[-_MAX_COMPARED:]), default=0)
 
     def keep(self, conversation: Conversation) -> None:
         id, views = conversation.session.id, conversation.views

@@ -163,6 +163,18 @@ def test_a_draft_survives_a_restart_and_a_regenerated_turn(gate):
     assert len(gate.prompts) == 1
 
 
+@pytest.mark.parametrize("more", [step("chat", "big", prose(4000)), step("chat", "k", "ok", "compact", focus="dates")])
+def test_another_worker_builds_on_a_draft_that_ends_too_early(gate, more):
+    gate.open.set()
+    store, history = open_store(), [TASK, *work("chat", 17)]
+    Compactor(8000, summarizer=gate, store=store).fit(history)
+    finish_drafts()
+    other = Compactor(8000, summarizer=gate, store=store)
+    assert "the gist" in other.fit([*history, *work("chat", 8, start=100), *more])[0]["content"]
+    assert ["value_0_x" in prompt for prompt in gate.prompts] == [True, False]
+    assert "the gist" in gate.prompts[1]
+
+
 def test_a_draft_never_serves_a_history_that_lacks_what_it_read(gate):
     gate.open.set()
     compactor, history = Compactor(8000, summarizer=gate), [TASK, *work("chat", 17)]

@@ -125,10 +125,14 @@ def _drafted(now: Situation, ladder: Ladder, plan: Plan, ask: Ask | None) -> Pla
 
     if not drafter.is_busy and not serves(cut_at.get(drafter.story.number, 0)):
         drafter.pins_read.update(dict.fromkeys(now.pins_shown))
-        cuts = filter(serves, cut_at.values())
+        # A draft that ends too early to be swapped in still spares the next one its reading.
+        may_have_one = now.budgets.load >= DRAFT_MARK * now.budgets.span
+        cuts = [cut for cut in cut_at.values() if (may_have_one and cut < plan.cut) or serves(cut)]
         now.memo.reach = max(now.memo.reach, now.nodes[-1].last.seq if focus else -1)  # a focus comes from the tail
-        joined = drafter.adopt([goal_at(now, now.nodes[0], now.nodes[cut - 1], focus) for cut in cuts])
+        goals = [goal_at(now, now.nodes[0], now.nodes[cut - 1], focus if cut == plan.cut else None) for cut in cuts]
+        joined = drafter.adopt(goals)
         if not serves(cut_at.get(drafter.story.number, 0)) and not drafter.is_resting:
-            start_draft(now, drafter, now.nodes[: cut_at[joined.number] if joined else plan.cut], focus)
+            cut = cut_at[joined.number] if joined else plan.cut
+            start_draft(now, drafter, now.nodes[: cut if serves(cut) else plan.cut], focus)
     cut = cut_at.get(drafter.story.number, 0)
     return None if not serves(cut) else plan if cut == plan.cut else ladder.fold_at(cut)

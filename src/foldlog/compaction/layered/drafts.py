@@ -76,16 +76,18 @@ class Drafter:
         return time.monotonic() < self._not_before
 
     def adopt(self, goals: list[Goal]) -> Goal | None:
-        """Take the furthest saved draft for one of these goals. Failing that, the goal that another worker is on."""
+        """Take the furthest saved draft for one of these goals. Returns a further one that another worker is on."""
         if self._store is None:
             return None
         keys = [goal.key for goal in goals]
         leased, saved = self._store.leased(keys), self._store.drafts(keys)  # a draft is saved before its lease ends
+        under_way = None
         for goal in reversed(goals):
             if goal.key in saved:
                 self.story = goal.story(saved[goal.key])
-                return None
-        return next((goal for goal in reversed(goals) if goal.key in leased), None)
+                break
+            under_way = under_way or (goal if goal.key in leased else None)
+        return under_way
 
     def start(self, goal: Goal, write: Callable[[], Summary]) -> None:
         session_id = self.session_id

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from math import isfinite
 from typing import Any
 
 import msgspec
@@ -11,7 +12,7 @@ from foldlog.errors import InputError
 Json = dict[str, Any]
 MAX_DEPTH = 100
 TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep"
-_SCALARS = frozenset({str, int, float, bool, type(None)})
+_SCALARS = frozenset({str, int, bool, type(None)})
 
 
 def encode(value: Any, *, sort: bool = False) -> bytes:
@@ -20,7 +21,9 @@ def encode(value: Any, *, sort: bool = False) -> bytes:
         return msgspec.json.encode(value, order="sorted" if sort else None)
     except UnicodeEncodeError:
         text = json.dumps(msgspec.to_builtins(value), ensure_ascii=False, separators=(",", ":"), sort_keys=sort)
-        return text.encode("utf-8", "backslashreplace")
+    # The two halves of a pair are read back as one character, and must hash as that one does.
+    joined = text.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
+    return text.encode("utf-8", "backslashreplace") if joined == text else encode(json.loads(joined), sort=sort)
 
 
 def decode(data: bytes | str) -> Any:
@@ -39,6 +42,8 @@ def plain(value: Any, depth: int = MAX_DEPTH) -> Any:
     kind = type(value)
     if kind in _SCALARS:
         return value
+    if kind is float:
+        return value if isfinite(value) else None  # as it would be read back
     if not depth:
         raise InputError(TOO_DEEP)
     if kind is dict:

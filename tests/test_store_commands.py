@@ -4,6 +4,7 @@ import json
 import logging
 import re
 import sys
+from math import inf, nan
 
 import pytest
 from store_workers import WINDOW, damage, history, message
@@ -11,7 +12,8 @@ from store_workers import WINDOW, damage, history, message
 from foldlog import Compactor, Event, open_store
 from foldlog.cli import main
 from foldlog.cli.store_option import default_store
-from foldlog.stores.records import dump_event
+from foldlog.stores import journal
+from foldlog.stores.records import dump_event, load_events
 
 TRUNK = history("a", 41)
 FORK = [*TRUNK[:40], {"role": "user", "content": "Другой путь \x1b]0;title\x07 \ud83d \u2028 end"}]
@@ -141,6 +143,10 @@ CHANGED = {"message": message("changed", 2), "dialect": "chat", "number": 3, "ch
         ("UPDATE foldlog_events SET body = ? WHERE seq = 3", Event("turn/start", 3, 0, {}), "already open"),
         ("UPDATE foldlog_events SET body = ? WHERE seq = 40", Event("other", 40, 0, {}), "without the lock"),
         ("DELETE FROM foldlog_chains WHERE seq = 3", None, "#3 is missing from the index"),
+        ("UPDATE foldlog_chains SET seq = 1 WHERE seq = 3", None, "#3 is missing from the index"),
+        ("INSERT INTO foldlog_chains SELECT ?, min(key), 0 FROM foldlog_sessions", b"x", "seq 0, which is no message"),
+        ("UPDATE foldlog_events SET number = NULL WHERE seq = 3", None, "seq 3 is filed under another number"),
+        ("DELETE FROM foldlog_chains WHERE session = 2", None, "#41 is missing from the index"),
         ("UPDATE foldlog_snapshots SET body = replace(body, '\"turns\":1', '\"turns\":7')", None, "snapshot differs"),
     ],
 )
@@ -149,6 +155,39 @@ def test_verify_finds_damage(foldlog, path, sql, body, finding):
     with open_store(path) as store:
         store.database.run(sql, [dump_event(body) if isinstance(body, Event) else body] if body else [])
     assert finding in foldlog("verify", fails=True)
+
+
+def test_a_long_line_of_forks_is_not_replayed_for_each_of_them(foldlog, path, tmp_path, monkeypatch):
+    with Compactor(WINDOW, store=path) as compactor:
+        requests = [[*history("a", length), {"role": "user", "content": "A note."}] for length in range(2, 300, 2)]
+        fitted = [compactor.fit(request) for request in requests]
+    foldlog("sessions", "export", "-o", file := tmp_path / "all.jsonl")
+    loaded = []
+    monkeypatch.setattr(journal, "load_events", lambda bodies: loaded.extend(bodies) or load_events(bodies))
+    foldlog("sessions", "import", file, "--store", copy := tmp_path / "copy.db")
+    for store in (path, copy):
+        assert foldlog("verify", "--store", store) == f"sessions checked: {len(requests)}; problems: 0\n"
+    assert len(loaded) < 3 * 60 * len(requests)  # a log has 400 events on average
+    with Compactor(WINDOW, store=copy) as compactor:
+        assert compactor.fit(requests[-1]) == fitted[-1]
+        assert len(compactor.store.sessions()) == len(requests)
+
+
+@pytest.mark.parametrize(
+    ("given", "stored"),
+    [(nan, None), ([-inf], [None]), ({"input": inf}, {"input": None}), (["\ud83d" + "\ude00", 1e-7], ["😀", 1e-7])],
+)
+def test_a_value_that_json_does_not_give_back_is_no_damage(foldlog, path, tmp_path, given, stored):
+    request = [*TRUNK[:2], {"role": "user", "content": "Score it.", "score": given}]
+    with Compactor(WINDOW, store=path) as compactor:
+        assert compactor.fit(request) == request
+    foldlog("verify")
+    foldlog("sessions", "export", "-o", file := tmp_path / "all.jsonl")
+    foldlog("sessions", "import", file, "--store", copy := tmp_path / "copy.db")
+    with Compactor(WINDOW, store=copy) as compactor:
+        compactor.fit(request)
+        (info,) = compactor.store.sessions()
+        assert compactor.store.session(info.id).messages()[-1]["score"] == stored
 
 
 @pytest.mark.parametrize("text", ["<a> message 0:", "folded to save room"], ids=["first message", "checkpoint"])

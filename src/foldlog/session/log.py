@@ -278,8 +278,7 @@ class Session:
     # Going back
 
     def mark(self) -> Mark:
-        surface = self.surface
-        return Mark(copy.copy(self.state), surface.nodes, len(surface.nodes), surface.generation, surface.family)
+        return Mark.of(self.state, self.surface)
 
     def become_fork(self, mark: Mark, id: str, journal: Journal) -> None:
         """Go on as another session, whose journal holds this one's events up to the mark, without reading them."""

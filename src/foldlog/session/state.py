@@ -5,6 +5,7 @@ Every event passes through `apply`, whether it is new, replayed or another worke
 lock), and is saved beside each rewrite and some turns, so a stored session opens without reading what was shadowed.
 """
 
+import copy
 from typing import Any
 
 import msgspec
@@ -40,6 +41,10 @@ class Mark(msgspec.Struct):
     count: int  # the list may have grown since
     generation: int
     family: Family
+
+    @classmethod
+    def of(cls, state: State, surface: Surface) -> "Mark":
+        return cls(copy.copy(state), surface.nodes, len(surface.nodes), surface.generation, surface.family)
 
     def surface(self) -> Surface:
         return Surface(self.nodes[: self.count], self.generation)

@@ -12,12 +12,14 @@ from msgspec.structs import astuple
 
 from foldlog.errors import FoldlogError, InputError, SessionError, SettingError
 from foldlog.jsonio import MAX_DEPTH, Json, decode, encode, plain
-from foldlog.session import Event, snapshots
+from foldlog.session import Event, Session, snapshots
 from foldlog.stores.audit import replay_checked
+from foldlog.stores.journal import StoredJournal
 from foldlog.stores.store import SessionInfo, Store
 
 ARCHIVE_VERSION = 1
 _EVENTS_AT_ONCE = 2000
+_SHORT_FORK = 256  # events
 
 T = TypeVar("T")
 Lines = Iterator[tuple[int, str]]
@@ -53,7 +55,7 @@ def export_sessions(store: Store, sessions: Sequence[SessionInfo]) -> Iterator[b
         for start in range(shared, info.events, _EVENTS_AT_ONCE):
             for event in journal.read(start, min(start + _EVENTS_AT_ONCE, info.events)):
                 yield encode(_EventLine(*astuple(event))) + b"\n"
-        links = [(chain.hex(), seq) for chain, seq in journal.links(inherited=not shared) if seq < info.events]
+        links = [(chain.hex(), seq) for chain, seq in journal.links(shared) if seq < info.events]
         yield encode(_Links(links)) + b"\n"
         exported.add(info.id)
 
@@ -104,29 +106,31 @@ def _parse(number: int, line: str, kind: type[T], what: str) -> T:
 
 
 def _save(store: Store, header: _Header, own: list[Event], links: list[tuple[str, int]]) -> int:
-    journal, inherited = store.journal(header.session), []
+    shared, journal = header.shared, store.journal(header.session)
+    start = StoredJournal(store, header.session, None)
     if header.parent is not None:
         parent = store.journal(header.parent)
-        inherited = parent.read(0)[: header.shared]
-        if len(inherited) < header.shared:
+        if parent.latest()[0] < shared:
             raise SessionError("the session that it forks from is neither before it nor in the store")
-    events = inherited + own
-    replayed = replay_checked(events)
-    chains = _checked_links(events, links) | {
+        start = store.fork(parent, shared, header.session)
+    # The forks of a short fork begin before its end, and can open only from a snapshot that comes earlier.
+    length = shared + 1 if shared and len(own) < _SHORT_FORK else header.events
+    mark = replay_checked(own, Session(header.session, journal=start).mark(), [length])[length]
+    chains = _checked_links(start, own, links) | {
         bytes.fromhex(event.data["chain"]): event.seq for event in own if event.is_original
     }
-    stored = journal.read(0)
-    if any(ours != theirs for ours, theirs in zip(stored, events, strict=False)):
+    stored = journal.read(shared)
+    if journal.key is not None and (not stored or stored[: len(own)] != own[: len(stored)]):
         raise SessionError("the store has another session with this id; delete that one first")
-    if journal.key is None and inherited:
-        journal, stored = store.fork(parent, header.shared, header.session), inherited
-    if new := events[len(stored) :]:
-        journal.write(new, snapshots.take(replayed.state, replayed.surface), list(chains.items()))
+    if new := own[len(stored) :]:
+        snapshot = snapshots.take(mark.state, mark.surface()) if length > new[0].seq else None
+        (journal if stored else start).write(new, snapshot, list(chains.items()))
     return len(new)
 
 
-def _checked_links(events: list[Event], links: list[tuple[str, int]]) -> dict[bytes, int]:
-    originals = {event.seq for event in events if event.is_original}
+def _checked_links(start: StoredJournal, own: list[Event], links: list[tuple[str, int]]) -> dict[bytes, int]:
+    inherited = start.pick(sorted({seq for _, seq in links if 0 <= seq < own[0].seq}))
+    originals = {event.seq for event in (*inherited.values(), *own) if event.is_original}
     if not all(seq in originals and re.fullmatch("[0-9a-f]{32}", chain) for chain, seq in links):
         raise SessionError("a link is not a hash that leads to a message")
     return {bytes.fromhex(chain): seq for chain, seq in links}

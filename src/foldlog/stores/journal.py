@@ -89,11 +89,17 @@ class StoredJournal:
         )
         return rows[0][0] if rows else None
 
-    def links(self, *, inherited: bool) -> list[tuple[bytes, int]]:
-        """The chain hashes that lead into this session, each with its seq."""
-        links = self._rows("chains", "e.seq < line.stop AND (? OR line.key = ?)")
-        rows = self._in_lineage(f"SELECT e.seq, e.hash FROM {links}", (inherited, self.key))
+    def links(self, start: int) -> list[tuple[bytes, int]]:
+        """The hashes that lead into this session, each with its seq. Inherited ones before `start` may be missing."""
+        rows = self._in_lineage(f"SELECT e.seq, e.hash FROM {self._rows('chains', 'e.seq < line.stop')}", (), start)
         return [(chain, seq) for seq, chain in sorted(set(rows))]
+
+    def misfiled(self, events: Sequence[Event]) -> Event | None:
+        """The first of these consecutive events whose row is not marked as it should be, so that a search errs."""
+        rows = self._rows("events", "e.seq >= ? AND e.seq < line.stop")
+        start = events[0].seq if events else _END
+        numbers = dict(self._in_lineage(f"SELECT e.seq, e.number FROM {rows}", (start,), start))
+        return next((event for event in events if (numbers.get(event.seq) or 0) != (_number(event) or 0)), None)
 
     def latest(self) -> tuple[int, Json | None]:
         length, body = self._base, None

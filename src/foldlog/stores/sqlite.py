@@ -151,7 +151,9 @@ class SQLite:
             self._connection = None
 
     def _failure(self, error: Exception) -> StoreError:
-        return StoreError(f"{self.name}: {getattr(error, 'strerror', None) or error}")
+        is_read_only = getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_READONLY
+        hint = " (check also its folder, and its -wal and -shm files)" if is_read_only else ""
+        return StoreError(f"{self.name}: {getattr(error, 'strerror', None) or error}{hint}")
 
 
 _creating = threading.Lock()

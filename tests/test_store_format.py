@@ -13,7 +13,7 @@ from foldlog.stores.database import FORMAT_VERSION
 FIXTURES = Path(__file__).parent / "fixtures"
 
 
-@pytest.mark.parametrize("version", [*range(1, FORMAT_VERSION + 1), "1b"])
+@pytest.mark.parametrize("version", [*range(1, FORMAT_VERSION + 1), "1b", "1c"])
 def test_a_released_format_opens(tmp_path, version):
     expected = json.loads((FIXTURES / f"store-{version}.json").read_text())
     with open_store(shutil.copy(FIXTURES / f"store-{version}.db", tmp_path)) as store:

@@ -20,7 +20,7 @@ def marker_of(message: Any) -> Json:
 def remove_markers(messages: list[Any]) -> None:
     for message in messages:
         if type(message) is dict:
-            if _ANTHROPIC in message:
+            if _ANTHROPIC in message:  # no loop over MARKERS: this runs for every message sent
                 del message[_ANTHROPIC]
             if _OPENAI in message:
                 del message[_OPENAI]

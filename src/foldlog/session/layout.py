@@ -53,6 +53,6 @@ def layout(surface: Surface, strip_before: int, *, needs_thinking: bool) -> list
 
 
 def _has_bound_reasoning(node: Node) -> bool:
-    data = node.event.data
+    data = node.event.data  # not through its properties: every open asks this of each node behind the rewrite
     differs = dialect_named(data["dialect"]).without_bound_reasoning(data["message"]) != data["message"]
     return differs and any(isinstance(block, Reasoning) for block in node.reading.blocks)

@@ -47,7 +47,7 @@ def verify(store: Store) -> Iterator[Finding]:
         waiting += [(fork, marks.get(fork.shared, start)) for fork in forks[info.id]]
 
 
-def replay_checked(events: Sequence[Event], start: Mark, lengths: Container[int] = ()) -> dict[int, Mark]:
+def replay_checked(events: Sequence[Event], start: Mark, lengths: Container[int]) -> dict[int, Mark]:
     """How the log stands at these lengths and at its end. Raises `SessionError` at an event that breaks a rule."""
     state, surface, marks = copy.copy(start.state), start.surface(), {}
     for at, event in enumerate(events):
@@ -104,19 +104,19 @@ def _check_stored(journal: StoredJournal, start: Mark, lengths: Container[int]) 
     marks = replay_checked(events, start, lengths)
     if _essence(marks[max(marks)]) != _essence(opened.mark()):
         raise SessionError("its snapshot differs from its log")
-    _check_index(journal, events)
+    _check_index(journal, start.state.length, events)
     is_live = was_held or journal.is_held() or bool(opened.catch_up())
     return list(_traces(events, None if is_live else opened.state)), marks
 
 
-def _check_index(journal: StoredJournal, events: Sequence[Event]) -> None:
-    links = {(chain.hex(), seq) for chain, seq in journal.links(events[0].seq if events else 0)}
+def _check_index(journal: StoredJournal, start: int, events: Sequence[Event]) -> None:
+    links = {(chain.hex(), seq) for chain, seq in journal.links(start)}
     for event in events:
         if event.is_original and (event.data["chain"], event.seq) not in links:
             raise SessionError(f"message #{event.data['number']} is missing from the index")
     if astray := {seq for _, seq in links} & {event.seq for event in events if not event.is_original}:
         raise SessionError(f"the index leads to seq {min(astray)}, which is no message")
-    if misfiled := journal.misfiled(events):
+    if misfiled := journal.misfiled(start, events):
         raise SessionError(f"seq {misfiled.seq} is filed under another number")
 
 

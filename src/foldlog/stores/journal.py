@@ -60,7 +60,7 @@ class StoredJournal:
         dense = (seq for at, seq in enumerate(seqs) if seqs[-1] - seq <= _EVENTS_PER_PICK * (len(seqs) - at))
         run = self.bodies(next(dense), seqs[-1] + 1, "AND e.number >= 0") if seqs else []
         found = {event.seq: event for event in load_events(run)}
-        if all(map(found.__contains__, seqs)):
+        if all(map(found.__contains__, seqs)):  # as at most opens, which this spares the sets below
             return found
         for some in batches(sorted(set(seqs).difference(found))):
             # Adding 0 keeps the planner from walking all of the range in place of looking each one up.
@@ -94,10 +94,9 @@ class StoredJournal:
         rows = self._in_lineage(f"SELECT e.seq, e.hash FROM {self._rows('chains', 'e.seq < line.stop')}", (), start)
         return [(chain, seq) for seq, chain in sorted(set(rows))]
 
-    def misfiled(self, events: Sequence[Event]) -> Event | None:
-        """The first of these consecutive events whose row is not marked as it should be, so that a search errs."""
+    def misfiled(self, start: int, events: Sequence[Event]) -> Event | None:
+        """Of the events from `start` on, the first whose row is not marked as it should be, so that a search errs."""
         rows = self._rows("events", "e.seq >= ? AND e.seq < line.stop")
-        start = events[0].seq if events else _END
         numbers = dict(self._in_lineage(f"SELECT e.seq, e.number FROM {rows}", (start,), start))
         return next((event for event in events if (numbers.get(event.seq) or 0) != (_number(event) or 0)), None)
 

@@ -136,6 +136,7 @@ def search_table(locations: dict[str, object]) -> None:
     russian = " ".join("".join(rng.choices("оеаинтсрвлкмдпуяыгзб", k=rng.randint(2, 9))) for _ in range(50_000))
     chinese = "".join(map(chr, rng.choices(range(0x4E00, 0x5200), k=200_000)))
     queries = {"rare": "istio/mesh-gw.py", "common": "the", "CJK": "数据库连接", "Cyrillic": "ошибка доступа"}
+    queries["number"] = "48213"
 
     def content(number: int) -> str:
         start = rng.randrange(190_000)

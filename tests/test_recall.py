@@ -1,6 +1,8 @@
 """Searching and reading what was folded or shortened."""
 
 import json
+import re
+from itertools import product
 
 import pytest
 from fake_provider import APIS
@@ -80,3 +82,22 @@ def test_a_hand_driven_session_can_be_searched():
     id, recall = recall_id({"messages": session.messages()}), Recall(session)
     (hit,) = recall.history_search(id, "value_3_x")
     assert recall.history_read(id, hit.message).text == f"value_3_x {prose(300, 3)}"
+
+
+INPUT = {"path": "a.csv", "line": 48213, "dry": False, "rows": [7, -2.5, None], "cmd": 'cd C:\\temp\ngrep "数据" Ωx'}
+
+
+@pytest.mark.parametrize("api", APIS)
+@pytest.mark.parametrize("stored_as_json", [{}, {"huge": 1 << 70}, {"half": "a\ud83db"}])
+def test_any_text_copied_from_a_call_is_found(api, stored_as_json):
+    session, arguments = Session(), INPUT | stored_as_json
+    with session.turn():
+        for message in [user("Go."), *step(api, "c", "ok", **arguments)]:
+            session.add(message, dialect=api)
+    id, recall = session.state.chain, Recall(session)
+    shown = recall.history_read(id, 2).text
+    assert "48213" in shown
+    whole_tokens = re.findall(r"\\u\w{4}|\\.|.", shown)
+    for start, length in product(range(len(whole_tokens)), (1, 2, 3, 5, 9, 30)):
+        query = "".join(whole_tokens[start : start + length])
+        assert 2 in [hit.message for hit in recall.history_search(id, query)], query

@@ -138,6 +138,8 @@ CHANGED = {"message": message("changed", 2), "dialect": "chat", "number": 3, "ch
     [
         ("DELETE FROM foldlog_events WHERE seq = 3", None, "lost events"),
         ("UPDATE foldlog_events SET body = ? WHERE seq = 3", b"[1", "cannot be read"),
+        ("UPDATE foldlog_events SET body = substr(body, 1, 20) WHERE seq = 0", None, "cannot be read"),
+        ("UPDATE foldlog_events SET body = substr(body, 1, 99) WHERE length(body) > 512", None, "cannot be unpacked"),
         ("UPDATE foldlog_events SET body = ? WHERE seq = 3", Event("user/message", 3, 0, CHANGED), "#3 was changed"),
         ("UPDATE foldlog_events SET body = ? WHERE seq = 3", Event("user/message", 3, 0, {}), "misshapen"),
         ("UPDATE foldlog_events SET body = ? WHERE seq = 3", Event("turn/start", 3, 0, {}), "already open"),
@@ -175,9 +177,15 @@ def test_a_long_line_of_forks_is_not_replayed_for_each_of_them(foldlog, path, tm
 
 @pytest.mark.parametrize(
     ("given", "stored"),
-    [(nan, None), ([-inf], [None]), ({"input": inf}, {"input": None}), (["\ud83d" + "\ude00", 1e-7], ["😀", 1e-7])],
+    [
+        (nan, None),
+        ([-inf], [None]),
+        ({"input": inf}, {"input": None}),
+        (["\ud83d" + "\ude00", 1e-7], ["😀", 1e-7]),
+        *((exact, exact) for exact in (2**64 - 1, 2**64 + 1, -(2**63) - 1, 0.1, "\x00\udc80" + "long " * 200)),
+    ],
 )
-def test_a_value_that_json_does_not_give_back_is_no_damage(foldlog, path, tmp_path, given, stored):
+def test_an_unusual_value_is_no_damage(foldlog, path, tmp_path, given, stored):
     request = [*TRUNK[:2], {"role": "user", "content": "Score it.", "score": given}]
     with Compactor(WINDOW, store=path) as compactor:
         assert compactor.fit(request) == request
@@ -254,6 +262,7 @@ def test_an_export_as_windows_saves_it(foldlog, path, tmp_path, encoding):
         (lambda text: text[:-30], "expected the links"),
         (lambda text: text.replace("message 5:", "edited:"), "#6 was changed"),
         (lambda text: text.replace('"seq":7,', '"seq":8,'), "expected seq 7"),
+        (lambda text: re.sub(r'("seq":7,"time":)[\d.]+', r"\1NaN", text), "line 9: expected event 7"),
         (lambda text: text.replace('"links":[["', '"links":[["z'), "not a hash"),
         (lambda text: text.replace('"turn":1', '"turn":' + "[" * 200 + "]" * 200), "nested"),
     ],

@@ -110,7 +110,7 @@ def test_a_connection_lost_inside_a_transaction_saves_none_of_it(postgres_url):
         with pytest.raises(StoreError, match="connection"), store.database.transaction() as transaction:
             transaction.run("UPDATE foldlog_format SET version = 5")
             transaction.run("SELECT pg_terminate_backend(pg_backend_pid())")
-        assert store.database.run("SELECT version FROM foldlog_format") == [(1,)]
+        assert store.database.run("SELECT version FROM foldlog_format") == [(database.FORMAT_VERSION,)]
 
 
 @pytest.mark.parametrize("password", ["hunter2", "x@hunter2", "x/hunter2", "hunter2/x", "%zzhunter2", "x/y?hunter2"])

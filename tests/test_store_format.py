@@ -5,10 +5,12 @@ import shutil
 from pathlib import Path
 
 import pytest
-from store_workers import damage
+import zstandard
+from store_workers import WINDOW, damage, history
 
 from foldlog import Compactor, Recall, open_store
 from foldlog.stores.database import FORMAT_VERSION
+from foldlog.stores.packing import _COMMON_JSON
 
 FIXTURES = Path(__file__).parent / "fixtures"
 
@@ -26,3 +28,14 @@ def test_a_released_format_opens(tmp_path, version):
             for sent in request.values():
                 assert Compactor(100_000, store=store).fit(sent + more) == request["fitted"] + more
         assert len(store.sessions()) == len(expected["surfaces"])
+
+
+def test_a_store_of_format_1_stays_readable_by_the_releases_that_wrote_it(tmp_path):
+    with Compactor(WINDOW, store=shutil.copy(FIXTURES / "store-1c.db", tmp_path)) as compactor:
+        assert len(compactor.fit(history("a", 41))) < 41
+        assert damage(compactor.store) == []
+        assert compactor.store.database.run("SELECT version FROM foldlog_format") == [(1,)]
+        bodies = [body for (body,) in compactor.store.database.run("SELECT body FROM foldlog_events")]
+    unpack = zstandard.ZstdDecompressor(zstandard.ZstdCompressionDict(_COMMON_JSON)).decompress
+    events = [json.loads(body if body.startswith(b"[") else unpack(body)) for body in bodies]
+    assert history("a", 41)[-1] in [data.get("message") for _, _, _, data, *_ in events]

@@ -97,8 +97,8 @@ def _next(lines: Lines, kind: type[T], what: str) -> T:
 def _parse(number: int, line: str, kind: type[T], what: str) -> T:
     try:
         value: Any = decode(line)
-        if kind is _EventLine and isinstance(value, dict):
-            plain(value.get("data"), MAX_DEPTH + 1)  # refuses what is nested too deeply to have been logged
+        if kind is _EventLine:
+            value = plain(value, MAX_DEPTH + 2)  # as it would have been logged: no NaN, and nested no deeper
         return msgspec.convert(value, kind)
     except (ValueError, msgspec.ValidationError) as error:
         cause = error if isinstance(error, FoldlogError | msgspec.ValidationError) else "not JSON"

@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 from foldlog.errors import StoreError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # of a new store. An older one keeps its own, so that workers of two releases can share it
 MAX_PARAMETERS = 500
 BUSY_SECONDS = 10.0  # how long to wait for a lock or a connection
 
@@ -55,6 +55,7 @@ class Database(Protocol):
     """Safe across threads. Parameters are written `?`. Every failure is a `StoreError`."""
 
     name: str  # for messages
+    version: int  # of its format
     now: str  # SQL for the database's clock, in seconds: machines' own clocks may disagree
     # SQL that joins `line` to the rows `e` of a {table} that meet a {condition}, by index and one session at a time
     per_session: str
@@ -84,14 +85,16 @@ def create_tables(transaction: Transaction, **types: str) -> None:
     transaction.run("INSERT INTO foldlog_format VALUES (?)", (FORMAT_VERSION,))
 
 
-def check_format(transaction: Transaction, name: str) -> None:
+def checked_format(transaction: Transaction, name: str) -> int:
     versions = [version for (version,) in transaction.run("SELECT version FROM foldlog_format")]
     if len(versions) != 1:
         raise StoreError(f"{name} is damaged: it does not say which store format it has")
-    if versions != [FORMAT_VERSION]:
+    version: int = versions[0]
+    if version not in range(1, FORMAT_VERSION + 1):
         raise StoreError(
-            f"{name} has store format {versions[0]}, and this foldlog reads {FORMAT_VERSION}: upgrade foldlog"
+            f"{name} has store format {version}, and this foldlog reads up to {FORMAT_VERSION}: upgrade foldlog"
         )
+    return version
 
 
 def placeholders(values: Sequence[Any]) -> str:

@@ -148,7 +148,8 @@ class StoredJournal:
         return [] if key is None else self._database.run(LINEAGE + sql, (stop, stop, key, start, *parameters))
 
     def write(self, events: Sequence[Event], snapshot: Snapshot | None, links: Sequence[tuple[bytes, int]]) -> None:
-        rows = [(event.seq, _number(event), dump_event(event)) for event in events]
+        as_json = self._database.version == 1
+        rows = [(event.seq, _number(event), dump_event(event, as_json=as_json)) for event in events]
         with self._database.transaction() as transaction:
             key = self._claim(transaction, events[0], events[-1])
             transaction.run_many("INSERT INTO foldlog_events VALUES (?, ?, ?, ?)", [(key, *row) for row in rows])

@@ -13,7 +13,7 @@ from psycopg_pool import ConnectionPool, PoolTimeout
 
 from foldlog.errors import SettingError, StoreError
 from foldlog.stores import database
-from foldlog.stores.database import Transaction, check_format, create_tables
+from foldlog.stores.database import Transaction, checked_format, create_tables
 
 MAX_CONNECTIONS = 10
 _LOCK = int.from_bytes(b"foldlog")  # advisory: writers share it; creating tables and deleting take it alone
@@ -53,7 +53,7 @@ class Postgres:
                 if not statements.run(_HAS_TABLES):
                     serial = "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY"
                     create_tables(statements, serial=serial, bytes="BYTEA", clustered="")
-            check_format(statements, self.name)
+            self.version = checked_format(statements, self.name)
 
     def run(self, sql: str, parameters: Sequence[Any] = ()) -> list[tuple[Any, ...]]:
         with self._opening_with(sql, parameters) as (_, rows):

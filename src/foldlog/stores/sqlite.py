@@ -11,7 +11,7 @@ from typing import Any
 
 from foldlog.errors import StoreError
 from foldlog.stores import database
-from foldlog.stores.database import check_format, create_tables
+from foldlog.stores.database import checked_format, create_tables
 
 TEMPORARY_BYTES = 1 << 30
 _PAGE_BYTES = 4096  # larger pages make a small file mostly empty tables; smaller ones take more reads
@@ -57,7 +57,7 @@ class SQLite:
 
     def _prepare(self, *, create: bool) -> None:
         try:
-            check_format(self, self.name)
+            self.version = checked_format(self, self.name)
         except StoreError as error:
             if getattr(error.__cause__, "sqlite_errorcode", 0) != sqlite3.SQLITE_ERROR:  # as for a missing table
                 raise
@@ -65,7 +65,7 @@ class SQLite:
                 if not create:
                     raise StoreError(f"{self.name}: there is no store here") from None
                 self._create_tables()
-            check_format(self, self.name)
+            self.version = checked_format(self, self.name)
         self.run(f"PRAGMA synchronous = {'NORMAL' if self.is_shared else 'OFF'}")
         self.run(f"PRAGMA secure_delete = {'ON' if self.is_shared else 'OFF'}")
 

@@ -9,10 +9,12 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 from store_workers import WINDOW, damage, fill_the_disk, history, message, originals, run_together
 
-from foldlog import Compactor, FoldlogError, SettingError, StoreError, open_store
+from foldlog import Compactor, FoldlogError, Recall, SettingError, StoreError, open_store
 from foldlog.stores import database
+from foldlog.stores.records import dump_event
 
 
 def only_log(store):
@@ -137,3 +139,15 @@ def test_what_is_no_path_makes_no_file(tmp_path, monkeypatch, location):
     with pytest.raises(SettingError, match="path of a SQLite file"):
         open_store(location)
     assert os.listdir() == []
+
+
+@pytest.mark.parametrize("key", ["message", "dialect", "number", "chain"])
+def test_recall_of_a_damaged_message_names_the_damage(store, key):
+    with (session := store.session("s")).turn():
+        event = session.add(message("a", 0))
+    data = {name.upper() if name == key else name: value for name, value in event.data.items()}
+    store.database.run("UPDATE foldlog_events SET body = ? WHERE seq = 1", [dump_event(replace(event, data=data))])
+    with pytest.raises(StoreError, match="damaged"):
+        Recall(store).history_search(session.state.chain, "message 0")
+    with pytest.raises(StoreError, match="damaged"):
+        Recall(store).history_read(session.state.chain)

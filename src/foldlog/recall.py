@@ -10,7 +10,7 @@ from foldlog.frames import inert
 from foldlog.jsonio import Json, decode
 from foldlog.session import Node, Session
 from foldlog.stores import Store
-from foldlog.stores.records import dump_event, load_events
+from foldlog.stores.records import dump_event, load_original
 from foldlog.stores.scan import Scan
 
 MAX_HITS, DEFAULT_HITS = 20, 8
@@ -114,7 +114,7 @@ class Recall:
     def original(self, id: str, message: int | None = None) -> Node:
         """The one with that number, or else the id's own."""
         for body in self.originals(id, "last" if message is None else _whole("message", message, 1)):
-            return Node.of(load_events([body])[0])
+            return load_original(body)
         raise RecallError(f"there is no message #{message} under id {id}")
 
     def originals(self, id: str, which: int | str | None = None) -> Iterable[bytes]:

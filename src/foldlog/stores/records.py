@@ -10,7 +10,7 @@ import msgspec
 
 from foldlog.errors import StoreError
 from foldlog.jsonio import decode, encode
-from foldlog.session import Event
+from foldlog.session import Event, Node
 from foldlog.stores.packing import packed, unpacked
 
 _JSON_START = ord("[")
@@ -37,6 +37,13 @@ def load_events(bodies: Iterable[bytes]) -> list[Event]:
         ]
     except (ValueError, TypeError, IndexError, RecursionError, MemoryError, msgspec.DecodeError):
         raise StoreError("the store is damaged: an event cannot be read") from None
+
+
+def load_original(body: bytes) -> Node:
+    (event,) = load_events([body])
+    if not event.data.keys() >= {"message", "dialect", "number", "chain"}:
+        raise StoreError(f"the store is damaged: the message at seq {event.seq} is misshapen")
+    return Node.of(event)
 
 
 def _from_json(record: bytes) -> Event:

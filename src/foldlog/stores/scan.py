@@ -10,7 +10,7 @@ from foldlog.content import text_of
 from foldlog.jsonio import encode
 from foldlog.session import Node
 from foldlog.stores.packing import unpacked
-from foldlog.stores.records import load_events
+from foldlog.stores.records import load_events, load_original
 
 _ENOUGH = 5  # matches; beyond that a message is only longer, not more to the point
 _AT_ONCE = 16  # records: few enough that most groups hold no match
@@ -50,7 +50,7 @@ class Scan:
         for record, at_most in self._candidates(unpacked(bodies)):
             if at_most <= to_beat:
                 continue
-            node = Node.of(load_events([record])[0])
+            node = load_original(record)
             text = text_of(node.reading.blocks)
             matches = len(list(islice(self.pattern.finditer(text), _ENOUGH)))
             if matches > to_beat:

@@ -7,13 +7,15 @@ import sys
 from math import inf, nan
 
 import pytest
+from lz4.block import compress
 from store_workers import WINDOW, damage, history, message
 
 from foldlog import Compactor, Event, open_store
 from foldlog.cli import main
 from foldlog.cli.store_option import default_store
 from foldlog.stores import journal
-from foldlog.stores.records import dump_event, load_events
+from foldlog.stores.format_2 import pack
+from foldlog.stores.records import load_events
 
 TRUNK = history("a", 41)
 FORK = [*TRUNK[:40], {"role": "user", "content": "Другой путь \x1b]0;title\x07 \ud83d \u2028 end"}]
@@ -137,9 +139,11 @@ CHANGED = {"message": message("changed", 2), "dialect": "chat", "number": 3, "ch
     ("sql", "body", "finding"),
     [
         ("DELETE FROM foldlog_events WHERE seq = 3", None, "lost events"),
-        ("UPDATE foldlog_events SET body = ? WHERE seq = 3", b"[1", "cannot be read"),
-        ("UPDATE foldlog_events SET body = substr(body, 1, 20) WHERE seq = 0", None, "cannot be read"),
-        ("UPDATE foldlog_events SET body = substr(body, 1, 99) WHERE length(body) > 512", None, "cannot be unpacked"),
+        ("UPDATE foldlog_events SET body = ? WHERE seq = 3", compress(b"[1"), "cannot be read"),
+        ("UPDATE foldlog_events SET body = ? WHERE seq = 3", compress(b"\x94\xa1"), "cannot be read"),
+        ("UPDATE foldlog_events SET body = ? WHERE seq = 3", compress(b""), "cannot be read"),
+        ("UPDATE foldlog_events SET body = substr(body, 1, 99) WHERE seq = 3", None, "cannot be unpacked"),
+        ("UPDATE foldlog_events SET body = 'text' WHERE seq = 3", None, "cannot be unpacked"),
         ("UPDATE foldlog_events SET body = ? WHERE seq = 3", Event("user/message", 3, 0, CHANGED), "#3 was changed"),
         ("UPDATE foldlog_events SET body = ? WHERE seq = 3", Event("user/message", 3, 0, {}), "misshapen"),
         ("UPDATE foldlog_events SET body = ? WHERE seq = 3", Event("turn/start", 3, 0, {}), "already open"),
@@ -155,7 +159,7 @@ CHANGED = {"message": message("changed", 2), "dialect": "chat", "number": 3, "ch
 def test_verify_finds_damage(foldlog, path, sql, body, finding):
     fill(path)
     with open_store(path) as store:
-        store.database.run(sql, [dump_event(body) if isinstance(body, Event) else body] if body else [])
+        store.database.run(sql, [pack(body) if isinstance(body, Event) else body] if body else [])
     assert finding in foldlog("verify", fails=True)
 
 
@@ -165,7 +169,7 @@ def test_a_long_line_of_forks_is_not_replayed_for_each_of_them(foldlog, path, tm
         fitted = [compactor.fit(request) for request in requests]
     foldlog("sessions", "export", "-o", file := tmp_path / "all.jsonl")
     loaded = []
-    monkeypatch.setattr(journal, "load_events", lambda bodies: loaded.extend(bodies) or load_events(bodies))
+    monkeypatch.setattr(journal, "load_events", lambda records: loaded.extend(read := load_events(records)) or read)
     foldlog("sessions", "import", file, "--store", copy := tmp_path / "copy.db")
     for store in (path, copy):
         assert foldlog("verify", "--store", store) == f"sessions checked: {len(requests)}; problems: 0\n"

@@ -14,7 +14,7 @@ from store_workers import WINDOW, damage, fill_the_disk, history, message, origi
 
 from foldlog import Compactor, FoldlogError, Recall, SettingError, StoreError, open_store
 from foldlog.stores import database
-from foldlog.stores.records import dump_event
+from foldlog.stores.format_2 import pack
 
 
 def only_log(store):
@@ -146,7 +146,7 @@ def test_recall_of_a_damaged_message_names_the_damage(store, key):
     with (session := store.session("s")).turn():
         event = session.add(message("a", 0))
     data = {name.upper() if name == key else name: value for name, value in event.data.items()}
-    store.database.run("UPDATE foldlog_events SET body = ? WHERE seq = 1", [dump_event(replace(event, data=data))])
+    store.database.run("UPDATE foldlog_events SET body = ? WHERE seq = 1", [pack(replace(event, data=data))])
     with pytest.raises(StoreError, match="damaged"):
         Recall(store).history_search(session.state.chain, "message 0")
     with pytest.raises(StoreError, match="damaged"):

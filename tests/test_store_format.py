@@ -2,15 +2,15 @@
 
 import json
 import shutil
+import zlib
 from pathlib import Path
 
 import pytest
-import zstandard
 from store_workers import WINDOW, damage, history
 
 from foldlog import Compactor, Recall, open_store
+from foldlog.stores import format_1, format_2
 from foldlog.stores.database import FORMAT_VERSION
-from foldlog.stores.packing import _COMMON_JSON
 
 FIXTURES = Path(__file__).parent / "fixtures"
 
@@ -30,12 +30,18 @@ def test_a_released_format_opens(tmp_path, version):
         assert len(store.sessions()) == len(expected["surfaces"])
 
 
-def test_a_store_of_format_1_stays_readable_by_the_releases_that_wrote_it(tmp_path):
-    with Compactor(WINDOW, store=shutil.copy(FIXTURES / "store-1c.db", tmp_path)) as compactor:
+def test_a_store_of_format_1_stays_readable_by_the_releases_that_made_it(store_url):
+    with open_store(store_url) as store:
+        store.database.run("UPDATE foldlog_format SET version = 1")  # the tables are the same
+    with Compactor(WINDOW, store=store_url) as compactor:
         assert len(compactor.fit(history("a", 41))) < 41
         assert damage(compactor.store) == []
         assert compactor.store.database.run("SELECT version FROM foldlog_format") == [(1,)]
         bodies = [body for (body,) in compactor.store.database.run("SELECT body FROM foldlog_events")]
-    unpack = zstandard.ZstdDecompressor(zstandard.ZstdCompressionDict(_COMMON_JSON)).decompress
-    events = [json.loads(body if body.startswith(b"[") else unpack(body)) for body in bodies]
+    events = list(map(json.loads, format_1.unpack(bodies)))
     assert history("a", 41)[-1] in [data.get("message") for _, _, _, data, *_ in events]
+
+
+def test_the_released_dictionaries_are_unchanged():
+    """The fixtures refer to only some of their bytes, and users' stores to all."""
+    assert [zlib.crc32(each._COMMON) for each in (format_1, format_2)] == [3078254022, 3937324858]

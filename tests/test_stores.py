@@ -23,7 +23,7 @@ from foldlog import (
 )
 from foldlog.compactor import live
 from foldlog.stores import lease, removal, sqlite
-from foldlog.stores.packing import unpacked
+from foldlog.stores.format_2 import unpack
 
 
 def logged(store, id, messages):
@@ -155,7 +155,7 @@ def test_deleting_any_session_of_a_tree_leaves_the_others_whole(store):
         assert damage(store) == []
         for each in left.values():
             assert Compactor(WINDOW, store=store).fit(each) == requests[str(each)]
-        kept = b"".join(unpacked(body for (body,) in store.database.run("SELECT body FROM foldlog_events")))
+        kept = b"".join(unpack(body for (body,) in store.database.run("SELECT body FROM foldlog_events")))
         pattern = r"<t\d> message \d+:"
         assert set(re.findall(pattern, kept.decode(errors="replace"))) == set(re.findall(pattern, str(left)))
     assert [rows(store, table) for table in ("events", "snapshots", "chains", "sessions")] == [0] * 4

@@ -10,7 +10,7 @@ from foldlog.frames import inert
 from foldlog.jsonio import Json, decode
 from foldlog.session import Node, Session
 from foldlog.stores import Store
-from foldlog.stores.records import dump_event, load_original
+from foldlog.stores.records import load_original, record_of
 from foldlog.stores.scan import Scan
 
 MAX_HITS, DEFAULT_HITS = 20, 8
@@ -113,8 +113,8 @@ class Recall:
 
     def original(self, id: str, message: int | None = None) -> Node:
         """The one with that number, or else the id's own."""
-        for body in self.originals(id, "last" if message is None else _whole("message", message, 1)):
-            return load_original(body)
+        for record in self.originals(id, "last" if message is None else _whole("message", message, 1)):
+            return load_original(record)
         raise RecallError(f"there is no message #{message} under id {id}")
 
     def originals(self, id: str, which: int | str | None = None) -> Iterable[bytes]:
@@ -127,23 +127,23 @@ class Recall:
             if last := next((event for event in events if event.data["chain"] == id), None):
                 number = last.data["number"]
                 wanted = range(1, number + 1) if which is None else [number if which == "last" else which]
-                return (dump_event(event) for event in reversed(events[:number]) if event.data["number"] in wanted)
+                return (record_of(event) for event in reversed(events[:number]) if event.data["number"] in wanted)
         elif found := self._source.locate([bytes.fromhex(id)]):
             journal, seq = found[1]
             if which is None:
                 return journal.originals_backwards(0, seq + 1)
             if which == "last":
-                return journal.bodies(seq, seq + 1)
-            return journal.bodies(0, seq + 1, "AND e.number = ?", (which,))
+                return journal.records(seq, seq + 1)
+            return journal.records(0, seq + 1, "AND e.number = ?", (which,))
         raise RecallError(f"nothing is stored under id {id}")
 
 
-def search(bodies: Iterable[bytes], query: str, limit: int = DEFAULT_HITS) -> list[tuple[Hit, Node]]:
+def search(records: Iterable[bytes], query: str, limit: int = DEFAULT_HITS) -> list[tuple[Hit, Node]]:
     """Search stored originals, given newest first."""
     if not isinstance(query, str) or not 0 < len(query) <= MAX_QUERY:
         raise RecallError(f"query must be text of 1 to {MAX_QUERY} characters")
     scan, found = Scan(query), []
-    for node, text in scan.best(bodies, min(_whole("limit", limit, 1), MAX_HITS)):
+    for node, text in scan.best(records, min(_whole("limit", limit, 1), MAX_HITS)):
         start, end = next(scan.pattern.finditer(text)).span()
         snippet = text[max(0, start - _AROUND) : min(end, start + _AROUND) + _AROUND]
         found.append((Hit(node.number, node.reading.role, len(scan.pattern.findall(text)), start, snippet), node))

@@ -26,14 +26,14 @@ def search(
     """Find text in the original messages, folded ones too. Exits with 1 if none holds it."""
     with existing_store(store) as opened:
         if id is not None:
-            bodies = Recall(opened).originals(_recall_id(opened, id))
+            records = Recall(opened).originals(_recall_id(opened, id))
         else:  # each fork's own messages only, so that a shared one is listed once
-            bodies = (
-                body
+            records = (
+                record
                 for info in opened.sessions()
-                for body in opened.journal(info.id).originals_backwards(info.shared, info.events)
+                for record in opened.journal(info.id).originals_backwards(info.shared, info.events)
             )
-        found = search_originals(bodies, text, limit)
+        found = search_originals(records, text, limit)
         for hit, node in found:
             place = opened.locate([bytes.fromhex(node.recall_id)])
             where = f" of session {place[1].journal.id}" if place else ""

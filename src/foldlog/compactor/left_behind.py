@@ -22,7 +22,7 @@ class LeftBehind:
     """The other branch's events from `seq` on, for a fork that brings `new` messages."""
 
     def __init__(self, journal: StoredJournal, seq: int, new: int) -> None:
-        events = load_events(journal.bodies(seq, seq + _NEAR_EVENTS + _EVENTS_PER_MESSAGE * new))
+        events = load_events(journal.records(seq, seq + _NEAR_EVENTS + _EVENTS_PER_MESSAGE * new))
         while events and events[-1].type != "turn/end":
             events.pop()
         self._events, self._next, self._shared = events, 0, seq

@@ -1,8 +1,8 @@
 """Durable sessions. `Store` is the one contract, written once in SQL that SQLite and PostgreSQL share.
 
 A `Database` (`sqlite`, `postgres`) supplies connections, transactions and errors; `journal` keeps one session's events,
-each as one of `records`, which `packing` compresses; `lease` is the lock between processes; `removal` deletes a session
-and leaves its forks whole; `scan` searches records; `audit` checks logs; `archive` exports and imports them.
+each as one of `records`, packed by `format_1` or `format_2`; `lease` is the lock between processes; `removal` deletes a
+session and leaves its forks whole; `scan` searches records; `audit` checks logs; `archive` exports and imports them.
 """
 
 import os

@@ -1,7 +1,7 @@
 """One session's events in a database. Nothing is written, not even its row, until it logs something."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -9,14 +9,15 @@ from foldlog import jobs
 from foldlog.errors import ConflictError
 from foldlog.jsonio import Json
 from foldlog.session.events import Event, Snapshot
-from foldlog.stores import lease
+from foldlog.stores import format_1, format_2, lease
 from foldlog.stores.database import LINEAGE, Transaction, batches, placeholders
-from foldlog.stores.records import dump_event, load_events, load_json
+from foldlog.stores.records import Format, load_events, load_json
 
 if TYPE_CHECKING:
     from foldlog.stores.store import Store
 
 LATEST = "length, (SELECT body FROM foldlog_snapshots WHERE session = key ORDER BY seq DESC LIMIT 1)"
+_FORMATS: dict[int, Format] = {1: format_1, 2: format_2}
 _END = 1 << 62
 _SCAN_EVENTS = 2000
 _EVENTS_PER_PICK = 5
@@ -38,6 +39,7 @@ class StoredJournal:
     ) -> None:
         self.store, self.id, self.key = store, id, key
         self._database, self._parent, self._base = store.database, parent, base
+        self._format = _FORMATS[store.database.version]
         self._is_root = is_root  # known to be no fork, which it then never becomes
         self._latest = latest  # its `LATEST` columns, if the query that found it read them
 
@@ -50,7 +52,7 @@ class StoredJournal:
             stop = self._base if self.key is None else self._own("length")[0]
         if start >= stop:
             return []
-        events = load_events(self.bodies(start, stop))
+        events = load_events(self.records(start, stop))
         if len(events) != stop - start:
             raise ConflictError(f"session {self.id} has lost events between seq {start} and {stop}: deleted or damaged")
         return events
@@ -58,7 +60,7 @@ class StoredJournal:
     def pick(self, seqs: Sequence[int]) -> dict[int, Event]:
         # A surface ends in a run of messages with only markers between them, which is read as a range.
         dense = (seq for at, seq in enumerate(seqs) if seqs[-1] - seq <= _EVENTS_PER_PICK * (len(seqs) - at))
-        run = self.bodies(next(dense), seqs[-1] + 1, "AND e.number >= 0") if seqs else []
+        run = self.records(next(dense), seqs[-1] + 1, "AND e.number >= 0") if seqs else []
         found = {event.seq: event for event in load_events(run)}
         if all(map(found.__contains__, seqs)):  # as at most opens, which this spares the sets below
             return found
@@ -68,17 +70,18 @@ class StoredJournal:
             bodies = self._select("events", some[0], some[-1] + 1, among, some, seq="e.seq + 0")
             if len(bodies) != len(some):
                 raise ConflictError(f"session {self.id} has lost events on its surface: deleted or damaged")
-            found |= zip(some, load_events(bodies), strict=True)
+            found |= zip(some, load_events(self._format.unpack(bodies)), strict=True)
         return found
 
-    def bodies(self, start: int, stop: int, condition: str = "", parameters: Sequence[Any] = ()) -> list[bytes]:
+    def records(self, start: int, stop: int, condition: str = "", parameters: Sequence[Any] = ()) -> Iterable[bytes]:
         """Encoded events in order, inherited ones included. `condition` begins with AND."""
-        return self._select("events", start, stop, condition, parameters)
+        return self._format.unpack(self._select("events", start, stop, condition, parameters))
 
     def originals_backwards(self, start: int, stop: int) -> Iterator[bytes]:
         """Encoded, and fetched a few at a time: memory stays small, and writers get their turn."""
         for end in range(stop, start, -_SCAN_EVENTS):
-            yield from reversed(self.bodies(max(start, end - _SCAN_EVENTS), end, "AND e.number > 0"))
+            bodies = self._select("events", max(start, end - _SCAN_EVENTS), end, "AND e.number > 0")
+            yield from self._format.unpack(reversed(bodies))
 
     def next_original(self, seq: int) -> int | None:
         rows = self._in_lineage(
@@ -148,8 +151,7 @@ class StoredJournal:
         return [] if key is None else self._database.run(LINEAGE + sql, (stop, stop, key, start, *parameters))
 
     def write(self, events: Sequence[Event], snapshot: Snapshot | None, links: Sequence[tuple[bytes, int]]) -> None:
-        as_json = self._database.version == 1
-        rows = [(event.seq, _number(event), dump_event(event, as_json=as_json)) for event in events]
+        rows = [(event.seq, _number(event), self._format.pack(event)) for event in events]
         with self._database.transaction() as transaction:
             key = self._claim(transaction, events[0], events[-1])
             transaction.run_many("INSERT INTO foldlog_events VALUES (?, ?, ?, ?)", [(key, *row) for row in rows])

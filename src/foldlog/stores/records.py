@@ -1,56 +1,71 @@
-"""Events as the bytes that a store keeps: each an array in MessagePack, whose text is read without unescaping.
+"""An event as bytes, before a store's format compresses it: an array in MessagePack, whose text needs no unescaping.
 
-The array is JSON in a store of format 1, and for what MessagePack cannot hold: a lone surrogate or a huge integer.
+The array is JSON in format 1, and for what MessagePack cannot hold: a lone surrogate or a huge integer.
 """
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Iterator
+from typing import Any, Protocol
 
 import msgspec
 
 from foldlog.errors import StoreError
 from foldlog.jsonio import decode, encode
 from foldlog.session import Event, Node
-from foldlog.stores.packing import packed, unpacked
 
-_JSON_START = ord("[")
+JSON_START = ord("[")
+UNPACKING_FAILED = "the store is damaged: an event cannot be unpacked"
 
 _from_msgpack = msgspec.msgpack.Decoder(Event).decode
-_from_plain_json = msgspec.json.Decoder(Event).decode
+_from_json_lines = msgspec.json.Decoder(Event).decode_lines
 
 
-def dump_event(event: Event, *, as_json: bool = False) -> bytes:
-    fields: tuple[Any, ...] = (event.type, event.seq, event.time, event.data)
-    if event.replace or event.sources:
-        fields += event.replace, event.sources
+class Format(Protocol):
+    """How one version of the store keeps an event in its row."""
+
+    def pack(self, event: Event) -> bytes: ...
+
+    def unpack(self, bodies: Iterable[bytes]) -> Iterator[bytes]:
+        """The records, each when it is asked for."""
+
+
+def record_of(event: Event) -> bytes:
     try:
-        record = encode(fields) if as_json else msgspec.msgpack.encode(fields)
+        return msgspec.msgpack.encode(_fields(event))
     except (UnicodeEncodeError, OverflowError):
-        record = encode(fields)
-    return packed(record, is_json=record[0] == _JSON_START, is_original=event.is_original)
+        return json_record(event)
 
 
-def load_events(bodies: Iterable[bytes]) -> list[Event]:
+def json_record(event: Event) -> bytes:
+    return encode(_fields(event))
+
+
+def _fields(event: Event) -> tuple[Any, ...]:
+    fields = (event.type, event.seq, event.time, event.data)
+    return (*fields, event.replace, event.sources) if event.replace or event.sources else fields
+
+
+def load_events(records: Iterable[bytes]) -> list[Event]:
+    records = list(records)
     try:
-        return [
-            _from_json(record) if record[0] == _JSON_START else _from_msgpack(record) for record in unpacked(bodies)
-        ]
+        try:
+            if records and records[0][0] == JSON_START:
+                return _from_json_lines(b"\n".join(records))
+            return list(map(_from_msgpack, records))
+        except (msgspec.DecodeError, UnicodeError, RecursionError):  # of both kinds, or with a lone surrogate
+            return list(map(_load_event, records))
     except (ValueError, TypeError, IndexError, RecursionError, MemoryError, msgspec.DecodeError):
         raise StoreError("the store is damaged: an event cannot be read") from None
 
 
-def load_original(body: bytes) -> Node:
-    (event,) = load_events([body])
+def _load_event(record: bytes) -> Event:
+    return msgspec.convert(decode(record), Event) if record[0] == JSON_START else _from_msgpack(record)
+
+
+def load_original(record: bytes) -> Node:
+    (event,) = load_events([record])
     if not event.data.keys() >= {"message", "dialect", "number", "chain"}:
         raise StoreError(f"the store is damaged: the message at seq {event.seq} is misshapen")
     return Node.of(event)
-
-
-def _from_json(record: bytes) -> Event:
-    try:
-        return _from_plain_json(record)
-    except (msgspec.DecodeError, UnicodeError, RecursionError):  # `decode` takes more, such as lone surrogates
-        return msgspec.convert(decode(record), Event)
 
 
 def load_json(body: bytes) -> Any:

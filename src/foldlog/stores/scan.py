@@ -9,7 +9,6 @@ from itertools import islice
 from foldlog.content import text_of
 from foldlog.jsonio import encode
 from foldlog.session import Node
-from foldlog.stores.packing import unpacked
 from foldlog.stores.records import load_events, load_original
 
 _ENOUGH = 5  # matches; beyond that a message is only longer, not more to the point
@@ -43,11 +42,11 @@ class Scan:
                     self._table = self._table.replace(bytes([self._table[two]]), bytes([self._table[one]]))
         self._needles = {self._folded(piece.encode()) for piece in pieces}
 
-    def best(self, bodies: Iterable[bytes], limit: int) -> list[tuple[Node, str]]:
+    def best(self, records: Iterable[bytes], limit: int) -> list[tuple[Node, str]]:
         """Those with the most matches, each with its text. Of equals, the one given first."""
         best: list[tuple[int, Node, str]] = []
         to_beat = 0
-        for record, at_most in self._candidates(unpacked(bodies)):
+        for record, at_most in self._candidates(iter(records)):
             if at_most <= to_beat:
                 continue
             node = load_original(record)

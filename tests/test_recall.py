@@ -84,7 +84,13 @@ def test_a_hand_driven_session_can_be_searched():
     assert recall.history_read(id, hit.message).text == f"value_3_x {prose(300, 3)}"
 
 
-INPUT = {"path": "a.csv", "line": 48213, "dry": False, "rows": [7, -2.5, None], "cmd": 'cd C:\\temp\ngrep "数据" Ωx'}
+INPUT = {
+    "path": "a.csv",
+    "line": 48213,
+    "dry": False,
+    "rows": [7, -2.5, None],
+    "cmd": 'cd C:\\temp\ngrep "数据" Ω\x1bx',
+}
 
 
 @pytest.mark.parametrize("api", APIS)

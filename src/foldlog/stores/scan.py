@@ -16,8 +16,8 @@ _AT_ONCE = 16  # records: few enough that most groups hold no match
 _UNCHANGED = bytes(range(256))
 _FURTHER_CASES = "iİıςẞµ"  # which `lower` and `upper` do not lead to from the letters that they match
 # What shown text and its record may not have in common: the line ends between blocks, the brackets of a call's
-# name(arguments), and all that JSON escapes.
-_BREAKS = re.compile(r'[()"\\\x00-\x1f\ud800-\udfff]')
+# name(arguments), all that JSON escapes, and its short escapes.
+_BREAKS = re.compile(r'[()"\x00-\x1f\ud800-\udfff]|\\[bfnrt]?')
 
 
 class Scan:
@@ -28,7 +28,7 @@ class Scan:
         pieces = [max(_BREAKS.split(form), key=len) for form in forms]
         # An object is shown as JSON, with escapes, numbers and punctuation that MessagePack does not spell out.
         words = re.findall(r"[^\W\d]+", pieces[0].casefold())
-        self._needs_json = "\\" in query or all(word in "true false null" for word in words)
+        self._needs_json = "\\u" in query or all(word in "true false null" for word in words)
 
         # The cases of a letter are made equal: by merging their bytes, or, if their lengths differ, by replacement.
         self._table, self._swaps = _UNCHANGED, {}

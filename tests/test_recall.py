@@ -84,25 +84,19 @@ def test_a_hand_driven_session_can_be_searched():
     assert recall.history_read(id, hit.message).text == f"value_3_x {prose(300, 3)}"
 
 
-INPUT = {
-    "path": "a.csv",
-    "line": 48213,
-    "dry": False,
-    "rows": [7, -2.5, None],
-    "cmd": 'cd C:\\temp\ngrep "数据" Ω\x1bx',
-}
+INPUT = {"path": "a.csv", "dry": False, "rows": [True, None, {}], "cmd": 'cd C:\\temp\ngrep "数据" Ω\x1bx'}
 
 
 @pytest.mark.parametrize("api", APIS)
-@pytest.mark.parametrize("stored_as_json", [{}, {"huge": 1 << 70}, {"half": "a\ud83db"}])
-def test_any_text_copied_from_a_call_is_found(api, stored_as_json):
-    session, arguments = Session(), INPUT | stored_as_json
+@pytest.mark.parametrize("more", [{}, {"line": 48213}, {"at": [[-2.5]]}, {"half": "a\ud83db"}])
+def test_any_text_copied_from_a_call_is_found(api, more):
+    session, arguments = Session(), INPUT | more
     with session.turn():
         for message in [user("Go."), *step(api, "c", "ok", **arguments)]:
             session.add(message, dialect=api)
     id, recall = session.state.chain, Recall(session)
     shown = recall.history_read(id, 2).text
-    assert "48213" in shown
+    assert "a.csv" in shown
     whole_tokens = re.findall(r"\\u\w{4}|\\.|.", shown)
     for start, length in product(range(len(whole_tokens)), (1, 2, 3, 5, 9, 30)):
         query = "".join(whole_tokens[start : start + length])

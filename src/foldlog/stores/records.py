@@ -1,9 +1,10 @@
 """An event as bytes, before a store's format compresses it: an array in MessagePack, whose text needs no unescaping.
 
-The array is JSON in format 1, and for what MessagePack cannot hold: a lone surrogate or a huge integer.
+The array is JSON in format 1; where MessagePack cannot hold it, as with a lone surrogate; and where its message holds
+a number, so that a search finds the digits.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Protocol
 
 import msgspec
@@ -15,8 +16,9 @@ from foldlog.session import Event, Node
 JSON_START = ord("[")
 UNPACKING_FAILED = "the store is damaged: an event cannot be unpacked"
 
+_to_msgpack = msgspec.msgpack.encode
 _from_msgpack = msgspec.msgpack.Decoder(Event).decode
-_from_json_lines = msgspec.json.Decoder(Event).decode_lines
+_json = msgspec.json.Decoder(Event)
 
 
 class Format(Protocol):
@@ -30,7 +32,7 @@ class Format(Protocol):
 
 def record_of(event: Event) -> bytes:
     try:
-        return msgspec.msgpack.encode(_fields(event))
+        return json_record(event) if _holds_number([event.data.get("message")]) else _to_msgpack(_fields(event))
     except (UnicodeEncodeError, OverflowError):
         return json_record(event)
 
@@ -44,21 +46,32 @@ def _fields(event: Event) -> tuple[Any, ...]:
     return (*fields, event.replace, event.sources) if event.replace or event.sources else fields
 
 
+def _holds_number(values: Iterable[Any]) -> bool:
+    for value in values:
+        kind = type(value)
+        if kind is dict or kind is list:
+            if _holds_number(value.values() if kind is dict else value):
+                return True
+        elif kind is int or kind is float:
+            return True
+    return False
+
+
 def load_events(records: Iterable[bytes]) -> list[Event]:
     records = list(records)
     try:
         try:
-            if records and records[0][0] == JSON_START:
-                return _from_json_lines(b"\n".join(records))
-            return list(map(_from_msgpack, records))
-        except (msgspec.DecodeError, UnicodeError, RecursionError):  # of both kinds, or with a lone surrogate
-            return list(map(_load_event, records))
+            if all(record[0] == JSON_START for record in records):
+                return _json.decode_lines(b"\n".join(records))
+            return _load_each(records, _json.decode)
+        except (msgspec.DecodeError, UnicodeError, RecursionError):  # `decode` takes more, such as lone surrogates
+            return _load_each(records, lambda record: msgspec.convert(decode(record), Event))
     except (ValueError, TypeError, IndexError, RecursionError, MemoryError, msgspec.DecodeError):
         raise StoreError("the store is damaged: an event cannot be read") from None
 
 
-def _load_event(record: bytes) -> Event:
-    return msgspec.convert(decode(record), Event) if record[0] == JSON_START else _from_msgpack(record)
+def _load_each(records: list[bytes], from_json: Callable[[bytes], Event]) -> list[Event]:
+    return [from_json(record) if record[0] == JSON_START else _from_msgpack(record) for record in records]
 
 
 def load_original(record: bytes) -> Node:

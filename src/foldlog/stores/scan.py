@@ -26,8 +26,8 @@ class Scan:
         forms = list(dict.fromkeys([query, encode(query)[1:-1].decode(), json.dumps(query)[1:-1]]))
         self.pattern = re.compile("|".join(map(re.escape, forms)), re.IGNORECASE)
         pieces = [max(_BREAKS.split(form), key=len) for form in forms]
-        # An object is shown as JSON, with escapes, numbers and punctuation that MessagePack does not spell out.
-        words = re.findall(r"[^\W\d]+", pieces[0].casefold())
+        # An object is shown as JSON, with escapes, punctuation and literals that MessagePack does not spell out.
+        words = re.findall(r"\w+", pieces[0].casefold())
         self._needs_json = "\\u" in query or all(word in "true false null" for word in words)
 
         # The cases of a letter are made equal: by merging their bytes, or, if their lengths differ, by replacement.

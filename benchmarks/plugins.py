@@ -29,6 +29,7 @@ from langchain_core.language_models import FakeListChatModel
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from pydantic_ai import RunContext
 from pydantic_ai import messages as ai
+from pydantic_ai.capabilities import CompactionModelRequest, CompactionRequest, CompactionThreshold
 from pydantic_ai.models import ModelRequestContext, ModelRequestParameters
 from pydantic_ai.models.function import FunctionModel
 from pydantic_ai.usage import RequestUsage, RunUsage
@@ -146,11 +147,23 @@ class PydanticFoldlog(PydanticMessages):
 
 
 class Harness(PydanticMessages):
+    """Pydantic AI's threshold asks, and the harness compacts. This class stands in for the run between them."""
+
     async def start(self):
-        self.hook = SummarizingCompaction(max_tokens=self.tokens + STEP_TOKENS if self.folds else NEVER)
+        self.threshold = CompactionThreshold(tokens=self.tokens + STEP_TOKENS if self.folds else NEVER)
+        self.hook = SummarizingCompaction()
+
+    def request_compaction(self, reason, **scope):
+        self.reason = reason
 
     async def call(self):
-        return len((await self.hook.before_model_request(self.context, self.request())).messages)
+        self.reason = None
+        request = await self.threshold.prepare_model_request(self, self.request())
+        if self.reason is None:
+            return len(request.messages)
+        own = CompactionModelRequest(model=self.model, settings=None, parameters=request.model_request_parameters)
+        asked = CompactionRequest(reason=self.reason, messages=request.messages, conversation_request=own)
+        return len((await self.hook.compact_history(self.context, asked)).messages)
 
 
 class AgentsItems(Contender):

@@ -12,6 +12,7 @@ from frameworks import SYSTEM
 from pydantic_ai import Agent, BinaryContent, ModelRetry, RunContext, Tool
 from pydantic_ai.capabilities import AbstractCapability, Capability, ModelFallback
 from pydantic_ai.messages import (
+    CompactionPart,
     ModelMessagesTypeAdapter,
     ModelRequest,
     ModelResponse,
@@ -77,6 +78,29 @@ def test_system_prompt_parts_outlive_a_fold_wherever_they_stand(provider):
     text = last_sent(provider)
     assert steps(provider)[-1].messages[0] == {"role": "system", "content": SYSTEM}
     assert RULE in text and "count in bushels" in text.partition("</foldlog-checkpoint>")[2]
+
+
+EARLIER = "So far the user has asked for totals in bushels."
+
+
+@pytest.mark.parametrize("opening", [[], [SystemPromptPart(SYSTEM)]], ids=["alone", "after a system prompt"])
+@pytest.mark.parametrize("kept", [[], [UserPromptPart(RULE)]], ids=["last", "beside a kept message"])
+def test_another_capabilitys_summary_outlives_every_fold(provider, opening, kept):
+    provider.script.plan = reading(range(14))
+    history = [ModelRequest([*opening, CompactionPart(EARLIER), *kept]), ModelResponse([TextPart("I will.")])]
+    run(agent_on(provider), history=history)
+    assert len(summaries(provider)) > 1
+    assert {step.text.count(EARLIER) for step in steps(provider)} == {1}
+    assert EARLIER in last_sent(provider).partition(CHECKPOINT)[0]
+    assert all(part.content in last_sent(provider) for part in (*opening, *kept))
+
+
+def test_another_capabilitys_summary_is_summarized_if_it_is_too_long_to_keep(provider):
+    provider.script.plan = reading(range(7))
+    long = CompactionPart(EARLIER + " Then the barn was swept." * (WINDOW // 12))
+    run(agent_on(provider), history=[ModelRequest([long]), ModelResponse([TextPart("I will.")])])
+    assert EARLIER in summaries(provider)[0].text
+    assert long.content not in last_sent(provider)
 
 
 def test_a_clock_in_the_system_prompt_does_not_make_a_new_conversation(provider):

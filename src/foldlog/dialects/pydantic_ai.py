@@ -27,6 +27,8 @@ class PydanticAI(Dialect):
             return Reading("assistant", blocks, "before" if "compaction" in kinds else None)
         if message["kind"] != "request":
             raise InputError(f"unknown kind {message['kind'][:40]!r}")
+        if kinds == {"compaction"}:  # another capability's summary: the framework sends nothing that stands before it
+            return Reading("system", tuple(opaque(part.get("content") or "") for part in parts), "before")
         if kinds == {"system-prompt"} and parts[0].get("scope") != "request":
             return Reading("system", blocks, "after")
         return Reading("tool" if any(isinstance(block, ToolResult) for block in blocks) else "user", blocks)

@@ -33,7 +33,7 @@ from pydantic_ai.capabilities import CompactionModelRequest, CompactionRequest, 
 from pydantic_ai.models import ModelRequestContext, ModelRequestParameters
 from pydantic_ai.models.function import FunctionModel
 from pydantic_ai.usage import RequestUsage, RunUsage
-from pydantic_ai_harness.compaction import SummarizingCompaction
+from pydantic_ai_harness.compaction import SummarizingCompaction, estimate_context_tokens
 
 from foldlog.integrations import langchain, openai_agents, pydantic_ai
 
@@ -150,7 +150,7 @@ class Harness(PydanticMessages):
     """Pydantic AI's threshold asks, and the harness compacts. This class stands in for the run between them."""
 
     async def start(self):
-        self.threshold = CompactionThreshold(tokens=self.tokens + STEP_TOKENS if self.folds else NEVER)
+        self.threshold = CompactionThreshold(tokens=estimate_context_tokens(self.history) + 1 if self.folds else NEVER)
         self.hook = SummarizingCompaction()
 
     def request_compaction(self, reason, **scope):
